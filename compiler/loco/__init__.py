@@ -1,0 +1,1 @@
+from loco.errors import *

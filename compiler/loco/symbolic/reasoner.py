@@ -1,0 +1,160 @@
+"""The questions that shape arithmetic may ask, and the conditions that it may state."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from loco.errors import ShapeError
+from loco.symbolic.conditions import Claim, Condition, equal, parts_of
+from loco.symbolic.expr import Dim, Expr, Symbol, symbols_of
+from loco.symbolic.facts import Facts
+
+Kind = Literal["requires", "assumes"]
+Statement = tuple[Kind, Condition]
+
+
+class Reasoner:
+    """Proves, requires and assumes claims about dims, and mints symbols.
+
+    Every function in `loco.shapes` and `loco.kernels` takes one. A rule's context is one.
+
+    Args:
+        assume: Whether assumptions may be made.
+
+    Attributes:
+        statements: What was required or assumed so far and did not already follow.
+    """
+
+    def __init__(self, *, assume: bool = True) -> None:
+        self.facts = Facts()
+        self.statements: list[Statement] = []
+        self._may_assume = assume
+        self._declared: set[Symbol] = set()
+        self._suppositions = 0
+        self._minted = 0
+
+    def declare(self, conditions: Iterable[Condition]) -> None:
+        """Take the user's word for some conditions. Nothing is assumed about their symbols."""
+        for condition in conditions:
+            self._declared.update(condition.symbols)
+            if not self.facts.learn(condition):
+                raise ShapeError(f"the declared condition {condition} can never hold")
+
+    def simplify(self, dim: Dim) -> Dim:
+        """The plainest form of `dim` under what is known."""
+        return self.facts.simplify(dim)
+
+    def decide(self, claim: Claim) -> bool | None:
+        """True or False if every valid run agrees on the claim, otherwise None."""
+        return self.facts.decide(claim)
+
+    def proves(self, claim: Claim) -> bool:
+        """Whether the claim is known to hold in every valid run."""
+        return claim is True or self.facts.decide(claim) is True
+
+    def require(self, claim: Claim, reason: str = "") -> None:
+        """State something that no valid run breaks. It is a fact from then on.
+
+        Raises:
+            ShapeError: If it cannot hold, or holds only for empty inputs.
+        """
+        if claim is True:
+            return
+        if fault := self._try_require(claim):
+            needs = f"needs {claim}, which {fault}" if isinstance(claim, Condition) else ""
+            raise ShapeError(": ".join(filter(None, (reason, needs))) or "a requirement fails")
+
+    def require_of(self, claim: Claim, first: Dim, second: Dim, reason: str) -> None:
+        """Like `require`, for a claim that two dims agree in some way; an error traces both."""
+        if fault := self._try_require(claim):
+            detail = f" (this {fault})" if isinstance(claim, Condition) else ""
+            raise ShapeError(f"{reason}: {first} and {second}{detail}", clash=(first, second))
+
+    def unify(self, first: Dim, second: Dim, what: str = "dims") -> Dim:
+        """Require two dims to be equal, and return the plainer one."""
+        if first == second:
+            return first
+        self.require_of(equal(first, second), first, second, f"{what} differ")
+        return min(self.simplify(first), self.simplify(second), key=_plainness)
+
+    def assume(self, claim: Claim) -> bool:
+        """Assume the claim if it follows from named inputs being non-empty; say if it now holds."""
+        reduced = self.facts.reduce(claim)
+        if not isinstance(reduced, Condition):
+            return reduced
+        if not self._may_assume or self._given_non_empty(reduced) is not True:
+            return False
+        return self._state("assumes", self.facts.tidy(reduced))
+
+    def assume_at_most(self, size: Dim, limit: int) -> bool:
+        """Assume that a size stays where floats are exact; say whether that now holds."""
+        reduced = self.facts.reduce(size <= limit)
+        if not isinstance(reduced, Condition):
+            return reduced
+        is_capped = all(s in self._declared and self.facts.bounds(s)[1] for s in reduced.symbols)
+        return self._may_assume and not is_capped and self._state("assumes", reduced)
+
+    def fresh(self, low: int | None = 0, high: "Dim | None" = None) -> Dim:
+        """Mint a symbol for a size that depends on data. `low=None` allows negative values."""
+        if high is not None and (high := self.simplify(high)) == low:
+            return high
+        name, serial = self._next_name()
+        return Symbol(name, low, high, serial)
+
+    def _next_name(self) -> tuple[str, int]:
+        self._minted += 1
+        return f"unk{self._minted - 1}", self._minted - 1
+
+    @contextmanager
+    def supposing(self, claim: Claim = True) -> Iterator[bool]:
+        """Reason about runs in which `claim` holds; yields whether there may be any.
+
+        Requirements stated inside do not escape. Assumptions do, unless the block removes them
+        from `statements`.
+        """
+        outer, self.statements = self.statements, []
+        self._suppositions += 1
+        try:
+            with self.facts.scope():
+                yield self.facts.learn(claim)
+        finally:
+            self._suppositions -= 1
+            inner, self.statements = self.statements, outer
+        for kind, condition in inner:
+            if kind == "assumes":
+                self._state(kind, self.facts.reduce(condition))
+
+    def _try_require(self, claim: Claim) -> str:
+        """State a requirement, or say what is wrong with it."""
+        reduced = self.facts.tidy(claim)
+        if reduced is True:
+            return ""
+        # A branch may exist for the very purpose of handling empty inputs.
+        is_open = isinstance(reduced, Condition) and not self._suppositions
+        if is_open and self._given_non_empty(reduced) is False:
+            return "holds only for empty inputs"
+        return "" if self._state("requires", reduced) else "cannot hold"
+
+    def _state(self, kind: Kind, claim: Claim) -> bool:
+        if not isinstance(claim, Condition):
+            return claim
+        if not self.facts.learn(claim):
+            return False
+        self.statements += [(kind, part) for part in parts_of(claim, "and")]
+        return True
+
+    def _given_non_empty(self, claim: Claim) -> bool | None:
+        assert isinstance(claim, Condition)
+        named = [s for s in claim.symbols if s.serial is None and s not in self._declared]
+        if not named:
+            return None
+        with self.facts.scope():
+            for symbol in named:
+                if not self.facts.learn(symbol >= 1):
+                    return None
+            return self.facts.decide(claim)
+
+
+def _plainness(dim: Dim) -> tuple[bool, int]:
+    is_minted = any(symbol.serial is not None for symbol in symbols_of(dim))
+    return is_minted, dim.size if isinstance(dim, Expr) else 0
