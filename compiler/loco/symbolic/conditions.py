@@ -10,9 +10,6 @@ import attrs
 
 from loco.symbolic.expr import Dim, Expr, Symbol, from_terms, substitute
 
-Claim: TypeAlias = "bool | Condition"
-"""A condition, or its truth where plain numbers were compared."""
-
 
 class Condition:
     """A statement about symbols. Combine with `&` and `|`; `negate` gives the opposite."""
@@ -43,6 +40,10 @@ class Condition:
 
     def __bool__(self) -> NoReturn:
         raise TypeError(f"whether {self} depends on the run; ask `proves`, or `require` it")
+
+
+Claim: TypeAlias = bool | Condition
+"""A condition, or its truth where plain numbers were compared."""
 
 
 @attrs.frozen(repr=False, cache_hash=True)

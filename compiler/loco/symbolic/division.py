@@ -84,7 +84,7 @@ def _by_expression(numerator: Dim, divisor: Expr) -> Dim:
     return floor_div(divide_terms(top, factor, scale), divide_terms(bottom, factor, scale))
 
 
-def without(monomial: Monomial, factor: Monomial) -> "Monomial | None":
+def without(monomial: Monomial, factor: Monomial) -> Monomial | None:
     """`monomial / factor`, or None if it does not divide."""
     rest = list(monomial)
     for atom in factor:
@@ -94,7 +94,7 @@ def without(monomial: Monomial, factor: Monomial) -> "Monomial | None":
     return tuple(rest)
 
 
-def common_factor(monomials: "list[Monomial]") -> Monomial:
+def common_factor(monomials: list[Monomial]) -> Monomial:
     """The greatest monomial that divides them all."""
     factor: tuple[Atom, ...] = ()
     for atom in min(monomials, key=len):
@@ -110,7 +110,7 @@ def divide_terms(terms: Terms, factor: Monomial, scale: int = 1) -> Dim:
     return from_terms(divided, constant)
 
 
-def exact_quotient(numerator: Dim, divisor: Dim) -> "Dim | None":
+def exact_quotient(numerator: Dim, divisor: Dim) -> Dim | None:
     """The polynomial `q` with `q * divisor == numerator`, if there is one."""
     if divisor == 0:
         return None
@@ -127,7 +127,7 @@ def exact_quotient(numerator: Dim, divisor: Dim) -> "Dim | None":
     return None
 
 
-def split_linear(expr: Expr, atom: Atom) -> "tuple[Dim, Dim] | None":
+def split_linear(expr: Expr, atom: Atom) -> tuple[Dim, Dim] | None:
     """`(a, b)` with `expr == a*atom + b`, or None if the atom is raised to a power."""
     holding: Terms = {}
     rest: Terms = {}

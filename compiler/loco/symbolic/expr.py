@@ -19,10 +19,6 @@ MAX_DEPTH = 64
 MAX_SIZE = 100_000
 MAX_PRODUCT_TERMS = 4096
 
-Dim: TypeAlias = "int | Expr"
-Monomial: TypeAlias = "tuple[Atom, ...]"
-Terms: TypeAlias = "dict[Monomial, int]"
-
 _interned: InternTable[Any] = InternTable()
 
 
@@ -151,6 +147,11 @@ class Atom(Expr):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.of, self.args
+
+
+Dim: TypeAlias = int | Expr
+Monomial: TypeAlias = tuple[Atom, ...]
+Terms: TypeAlias = dict[Monomial, int]
 
 
 class Symbol(Atom):

@@ -162,7 +162,7 @@ class Facts(Store):
             inherited.append(replacement <= int(high))
         return inherited
 
-    def _rewrite(self, expr: Dim, monomial: Monomial) -> "Dim | None":
+    def _rewrite(self, expr: Dim, monomial: Monomial) -> Dim | None:
         """Use `expr == 0` to remove one term. Return the replacement if that is a whole atom."""
         assert isinstance(expr, Expr)
         scale = expr.terms[monomial]
@@ -198,5 +198,3 @@ def _recurs(expr: Expr, symbol: Atom) -> bool:
     if not expr.depth and len(next(iter(expr.terms))) == 1:
         return False
     return any(symbol in atom.atoms for m in expr.terms if m != (symbol,) for atom in m)
-
-

@@ -11,7 +11,7 @@ from loco.errors import FormatError
 from loco.symbolic.expr import Dim, Expr, Symbol, symbols_of
 from loco.symbolic.parsing import parse_dim
 
-DimLike: TypeAlias = "Dim | str | None"
+DimLike: TypeAlias = Dim | str | None
 """A number, an expression, a name or formula, or None (also -1 or "?") for an unnamed dim."""
 
 _UNNAMED = ("", "?", "-1", "None")
@@ -40,13 +40,12 @@ class DimNamer:
     Args:
         names: Every dim of every input, if all are known up front. Text is then a formula only
             if each name in it is an input dim, so that `batch-size` is one name.
-        taken: Further names to keep clear of.
     """
 
-    def __init__(self, names: Iterable[object] | None = None, taken: Iterable[str] = ()) -> None:
+    def __init__(self, names: Iterable[object] | None = None) -> None:
         texts = [name.strip() for name in names or () if isinstance(name, str)]
         self._plain = None if names is None else set(filter(is_symbol_name, texts))
-        self._taken = {*taken, *(self._plain or ())}
+        self._taken = set(self._plain or ())
         self._read: dict[str, Dim] = {}
 
     def dims(self, input_name: str, shape: Sequence[DimLike]) -> tuple[Dim, ...]:
@@ -55,6 +54,10 @@ class DimNamer:
             raise FormatError(f"the shape of {input_name!r} must be a list of dims, not {shape!r}")
         return tuple(self._dim(dim, f"{input_name}_dim{axis}") for axis, dim in enumerate(shape))
 
+    def reserve(self, dims: Iterable[Expr]) -> None:
+        """Never make up a name that one of these dims uses."""
+        self._taken.update(symbol.name for dim in dims for symbol in dim.symbols)
+
     def _dim(self, dim: DimLike, fallback: str) -> Dim:
         if isinstance(dim, str) and dim.strip() not in _UNNAMED:
             text = dim.strip()
@@ -62,7 +65,7 @@ class DimNamer:
                 self._read[text] = self._from_text(text)
             dim = self._read[text]
         if isinstance(dim, Expr):
-            self._taken.update(symbol.name for symbol in dim.symbols)
+            self.reserve([dim])
             return dim
         if dim is None or isinstance(dim, str) or dim == -1:
             return self._new_symbol(fallback)

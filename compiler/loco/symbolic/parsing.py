@@ -78,7 +78,9 @@ def _summand(tree: ast.expr) -> Dim:
             if second == 0 and not isinstance(op, ast.Mult):
                 raise FormatError("it divides by zero")
             return _PRODUCTS[type(op)](first, second)
-        case ast.Call(func=ast.Name(id="min" | "max" as name), args=[_, _, *_] as args, keywords=[]):
+        case ast.Call(
+            func=ast.Name(id="min" | "max" as name), args=[_, _, *_] as args, keywords=[]
+        ):
             return (minimum if name == "min" else maximum)(*map(dim_from_ast, args))
     raise FormatError("a formula has only integers, names, + - * // %, min and max")
 

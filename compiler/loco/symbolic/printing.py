@@ -71,5 +71,7 @@ def _atom(atom: Atom) -> str:
 
 
 def _grouped(dim: Dim) -> str:
-    tight = dim >= 0 if isinstance(dim, int) else isinstance(dim, Atom) and type(dim) is not FloorDiv
+    tight = (
+        dim >= 0 if isinstance(dim, int) else isinstance(dim, Atom) and type(dim) is not FloorDiv
+    )
     return str(dim) if tight else f"({dim})"

@@ -70,7 +70,11 @@ def _inequality(store: Store, relation: Relation) -> Claim:
         [(monomial, coefficient)] = expr.terms.items()
         if coefficient == 1 and monomial[1:] and all(_holds(store, atom) for atom in monomial):
             return reduce(store, all_of(atom >= 1 for atom in monomial))
-    if expr.constant == -1 and (factor := common_factor(list(expr.terms))) and expr.terms.keys() != {factor}:
+    if (
+        expr.constant == -1
+        and (factor := common_factor(list(expr.terms)))
+        and expr.terms.keys() != {factor}
+    ):
         rest = divide_terms(expr.terms, factor)
         if all(_holds(store, atom) for atom in factor):
             return reduce(store, all_of(part >= 1 for part in (*factor, rest)))
@@ -122,7 +126,9 @@ def _cases(atom: Extremum, weight: int, rest: Dim) -> list[Claim]:
             [
                 equal(weight * winner + rest, 0),
                 *[
-                    non_negative((-rest - weight * other) * (atom.sign if weight > 0 else -atom.sign))
+                    non_negative(
+                        (-rest - weight * other) * (atom.sign if weight > 0 else -atom.sign)
+                    )
                     for other in atom.args
                     if other is not winner
                 ],

@@ -9,7 +9,7 @@ from loco.symbolic.conditions import Claim, Condition, equal, parts_of
 from loco.symbolic.expr import Dim, Expr, Symbol, symbols_of
 from loco.symbolic.facts import Facts
 
-Kind = Literal["requires", "assumes"]
+Kind = Literal["requires", "assumes", "defines"]
 Statement = tuple[Kind, Condition]
 
 
@@ -23,6 +23,7 @@ class Reasoner:
 
     Attributes:
         statements: What was required or assumed so far and did not already follow.
+        minted: The symbols that `fresh` has made.
     """
 
     def __init__(self, *, assume: bool = True) -> None:
@@ -31,7 +32,8 @@ class Reasoner:
         self._may_assume = assume
         self._declared: set[Symbol] = set()
         self._suppositions = 0
-        self._minted = 0
+        self.minted: list[Symbol] = []
+        self._serial = -1
 
     def declare(self, conditions: Iterable[Condition]) -> None:
         """Take the user's word for some conditions. Nothing is assumed about their symbols."""
@@ -94,16 +96,28 @@ class Reasoner:
         is_capped = all(s in self._declared and self.facts.bounds(s)[1] for s in reduced.symbols)
         return self._may_assume and not is_capped and self._state("assumes", reduced)
 
-    def fresh(self, low: int | None = 0, high: "Dim | None" = None) -> Dim:
+    def fresh(self, low: int | None = 0, high: Dim | None = None) -> Dim:
         """Mint a symbol for a size that depends on data. `low=None` allows negative values."""
         if high is not None and (high := self.simplify(high)) == low:
             return high
-        name, serial = self._next_name()
-        return Symbol(name, low, high, serial)
+        serial = self._next_serial()
+        self.minted.append(Symbol(f"unk{serial}", low, high, serial))
+        return self.minted[-1]
 
-    def _next_name(self) -> tuple[str, int]:
-        self._minted += 1
-        return f"unk{self._minted - 1}", self._minted - 1
+    def abbreviate(self, size: Expr) -> Dim:
+        """Mint a symbol that stands for `size` from now on."""
+        low, high = self.facts.bounds(size)
+        symbol = self.fresh(max(low or 0, 0), high)
+        if isinstance(symbol, Symbol) and isinstance(same := equal(symbol, size), Condition):
+            self.facts.define(symbol, size)
+            self.statements.append(("defines", same))
+        return symbol
+
+    def _next_serial(self) -> int:
+        self._serial += 1
+        while Symbol(f"unk{self._serial}") in self.facts.order:
+            self._serial += 1
+        return self._serial
 
     @contextmanager
     def supposing(self, claim: Claim = True) -> Iterator[bool]:

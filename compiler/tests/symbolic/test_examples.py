@@ -146,7 +146,19 @@ def test_facts_do_not_escape_a_supposition():
 
 
 def test_input_dims_as_people_write_them():
-    dims = ["past", "seq", "past + seq", "batch size", "batch_size", "a-b", "?", -1, None, "in", "3"]
+    dims = [
+        "past",
+        "seq",
+        "past + seq",
+        "batch size",
+        "batch_size",
+        "a-b",
+        "?",
+        -1,
+        None,
+        "in",
+        "3",
+    ]
     assert list(map(str, DimNamer(dims).dims("x:0", dims))) == [
         *["past", "seq", "past + seq", "batch_size_2", "batch_size", "a_b"],
         *["x_0_dim6", "x_0_dim7", "x_0_dim8", "in_", "3"],

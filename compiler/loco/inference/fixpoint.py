@@ -1,0 +1,121 @@
+"""Reruns rules in the light of facts that were stated after they ran, until nothing changes."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+from loco.errors import RuleError, ShapeError
+from loco.inference.engine import FAILED, Engine, Visit
+from loco.ir import Graph, Node, Value
+from loco.symbolic import Dim, Expr, Symbol, symbols_of
+from loco.types import TensorType, Type, meet
+
+MAX_RERUNS = 32
+
+
+def settle(engine: Engine, graph: Graph) -> bool:
+    """Run to the fixpoint, and say whether that changed anything.
+
+    A formula needs no rerun to profit from a later fact, since types are refined as they are
+    read. A rerun can still find a rank, a value, a condition or an error.
+    """
+    reruns: Counter[Node] = Counter()
+    waiting: list[Visit] = []
+    while True:
+        visits, engine.visits = waiting + engine.visits, []
+        waiting, gainers = [], []
+        for visit in visits:
+            if _is_outdated(engine, visit) and _would_gain(engine, visit.node):
+                gainers.append(visit.node)
+            else:
+                waiting.append(_brought_up_to_date(engine, visit))
+        if not gainers:
+            return bool(reruns)
+        reruns.update(gainers)
+        node, count = reruns.most_common(1)[0]
+        if count > MAX_RERUNS:
+            rule = next(type(r).__name__ for r in engine.rules if r.method_for(type(node)))
+            raise RuleError(f"{node}: {rule} never settles: it still changes after {count} runs")
+        _spread(engine, graph, gainers)
+
+
+def _is_outdated(engine: Engine, visit: Visit) -> bool:
+    node, context = visit.node, engine.context
+    if visit.time == context.facts.time or node in engine.errors:
+        return False
+    if tuple(map(context.refine, visit.operands)) != visit.operands:
+        return True
+    return any(_is_unranked(engine.types[result]) for result in node.results)
+
+
+def _brought_up_to_date(engine: Engine, visit: Visit) -> Visit:
+    context = engine.context
+    if visit.time == context.facts.time:
+        return visit
+    return Visit(visit.node, tuple(map(context.refine, visit.operands)), context.facts.time)
+
+
+def _is_unranked(type_: Type) -> bool:
+    return isinstance(type_, TensorType) and type_.known_dims is None
+
+
+def _would_gain(engine: Engine, node: Node) -> bool:
+    """Try a rerun, and keep nothing of it."""
+    context = engine.context
+    context.mint_for(node, anew=True)
+    old = [context.type_with_items(result) for result in node.results]
+    with context.facts.scope():
+        try:
+            gains = _combined(engine, old, engine.infer(node)) != old
+        except ShapeError:
+            gains = True
+        statements, context.statements = context.statements, []
+    minted = set(context.minted)
+    return gains or any(minted.isdisjoint(condition.symbols) for _, condition in statements)
+
+
+def _spread(engine: Engine, graph: Graph, gainers: list[Node]) -> None:
+    """Rerun the gainers, the nodes that reused their answers, and whatever that reaches."""
+    context, types = engine.context, engine.types
+    twins = {_hashable_key(engine, node) for node in gainers}
+    changed: set[Value] = set()
+    for node in graph.nodes:
+        if changed.isdisjoint(node.operands) and _hashable_key(engine, node) not in twins:
+            continue
+        context.mint_for(node, anew=True)
+        old = [context.type_with_items(result) for result in node.results]
+        new = engine.visit(node)
+        if FAILED not in (*old, *new):
+            new = _combined(engine, old, new)
+            engine.record_statements(node)
+        for result, before, after in zip(node.results, old, new, strict=True):
+            if after != before and before is not FAILED:
+                types[result] = after
+                changed.add(result)
+
+
+def _hashable_key(engine: Engine, node: Node) -> Hashable:
+    key = engine.key(node)
+    try:
+        hash(key)
+    except TypeError:
+        return node
+    return key
+
+
+def _combined(engine: Engine, old: Sequence[Type], new: Sequence[Type]) -> list[Type]:
+    """The old types, plus what the new ones add. A symbol that now has a formula is given it."""
+    context = engine.context
+    minted = set(context.minted)
+
+    def keep(before: Dim, after: Dim) -> Dim:
+        was_unknown = isinstance(before, Symbol) and before.serial is not None
+        if was_unknown and minted.isdisjoint(symbols_of(after)):
+            context.unify(before, after)
+        return before
+
+    for before, after in zip(old, new, strict=True):
+        if isinstance(before, TensorType) and isinstance(after, TensorType):
+            for x, y in zip(before.items or (), after.items or (), strict=False):
+                if isinstance(x, Symbol) and isinstance(y, int | Expr):
+                    keep(x, y)
+    return [meet(before, after, keep) for before, after in zip(old, new, strict=True)]

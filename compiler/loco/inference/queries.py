@@ -1,0 +1,123 @@
+"""Running inference, and reading its results."""
+
+from loco.errors import Declined, GraphError, RuleError, ShapeError
+from loco.inference.contract import Constraint, contract
+from loco.inference.rule import ShapeInferenceRule
+from loco.inference.state import Inference, inference_of
+from loco.ir import Graph, Value
+from loco.types import UNKNOWN, DType, Shape, TensorType, Type
+
+
+class Application:
+    """Rules that are ready to run; see `apply`."""
+
+    def __init__(self, rules: tuple[ShapeInferenceRule, ...], assume: bool) -> None:
+        self._rules, self._assume = rules, assume
+
+    def to(self, graph: Graph) -> bool:
+        """Infer the graph, and say whether any type changed. After an edit, redo what it reaches.
+
+        Raises:
+            ShapeError: The first one, if the graph is inconsistent. Whatever does not depend on a
+                faulty node can still be read.
+        """
+        changed = self._run(graph)
+        for error in shape_errors(graph):
+            raise error
+        return changed
+
+    def check(self, graph: Graph) -> list[ShapeError]:
+        """Like `to`, but return every independent error instead of raising the first."""
+        self._run(graph)
+        return shape_errors(graph)
+
+    def _run(self, graph: Graph) -> bool:
+        if graph.owner is not None:
+            raise GraphError("a region is inferred with the graph that holds it")
+        old = graph.annotation(Inference)
+        if old is not None:
+            changed = old.update(self._rules, self._assume)
+            if changed is not None:
+                return changed
+            graph.observers.remove(old)
+            del graph.annotations[Inference]
+        new = Inference(graph, self._rules, self._assume)
+        graph.annotate(new)
+        graph.observers.append(new)
+        return old is None or not old.is_current or old.engine.types != new.engine.types
+
+
+def apply(*rules: ShapeInferenceRule, assume: bool = True) -> Application:
+    """Prepare inference: `apply(rule, ...).to(graph)`.
+
+    Args:
+        rules: One for each dialect in the graph. Of two that handle an op, the earlier one wins.
+            An op that none handles has unknown results.
+        assume: Whether formulas may rest on reported assumptions, such as a non-empty input.
+    """
+    for rule in rules:
+        if not isinstance(rule, ShapeInferenceRule):
+            raise RuleError(f"apply takes instances of ShapeInferenceRule, not {rule!r}")
+    return Application(rules, assume)
+
+
+def type_of(value: Value) -> Type:
+    """All that is known of a value. It is `UNKNOWN` before inference, or if an edit reaches it."""
+    if not isinstance(value, Value):
+        raise GraphError(f"{value} is not a value; a node with several has them in `results`")
+    inference = inference_of(value.node.graph)
+    return UNKNOWN if inference is None else inference.type_of(value)
+
+
+def shape_known(value: Value) -> bool:
+    """Whether the value is a tensor whose rank, and so a formula for each dim, is known."""
+    type_ = type_of(value)
+    return isinstance(type_, TensorType) and type_.known_dims is not None
+
+
+def shape_get(value: Value) -> Shape:
+    """The value's shape. Raises `Declined` unless `shape_known`."""
+    type_ = type_of(value)
+    if not isinstance(type_, TensorType) or type_.known_dims is None:
+        raise _unknown("shape", value)
+    return type_.shape
+
+
+def dtype_known(value: Value) -> bool:
+    """Whether the value is a tensor whose dtype is known."""
+    type_ = type_of(value)
+    return isinstance(type_, TensorType) and type_.dtype is not None
+
+
+def dtype_get(value: Value) -> DType:
+    """The value's dtype. Raises `Declined` unless `dtype_known`."""
+    type_ = type_of(value)
+    if not isinstance(type_, TensorType) or type_.dtype is None:
+        raise _unknown("dtype", value)
+    return type_.dtype
+
+
+def _unknown(what: str, value: Value) -> Declined:
+    inference = inference_of(value.node.graph)
+    if inference is None or not inference.is_current:
+        return Declined(f"the {what} of {value.label} is not known: run apply(...).to(graph) first")
+    return Declined(f"the {what} of {value.label} could not be inferred")
+
+
+def conditions(graph: Graph) -> list[Constraint]:
+    """What the graph requires and assumes of its inputs. Empty if an edit has put that in doubt."""
+    inference = inference_of(graph)
+    if inference is None or any(map(inference.is_stale, inference.engine.statements)):
+        return []
+    engine = inference.engine
+    return contract(engine.statements, inference.graph.declared, engine.context.facts.order)
+
+
+def shape_errors(graph: Graph) -> list[ShapeError]:
+    """The independent errors of the last run, in node order, less any that an edit reaches."""
+    inference = inference_of(graph)
+    if inference is None:
+        return []
+    errors = inference.engine.errors
+    current = [node for node in errors if not inference.is_stale(node)]
+    return [errors[node] for node in sorted(current, key=lambda node: node.position)]

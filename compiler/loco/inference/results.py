@@ -1,0 +1,112 @@
+"""Turns what a rule returns into the types that are stored."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from loco.errors import Declined
+from loco.inference.context import Context, SymbolicEvaluation
+from loco.ir import Node
+from loco.kernels.elementwise import fits
+from loco.symbolic import Dim, Expr, ExpressionTooLargeError
+from loco.types import FloatSize, Item, OpaqueType, OptionalType, SequenceType, TensorType, Type
+from loco.types.tensor import items_of
+
+MAX_FORMULA_DEPTH = 8
+MAX_FORMULA_SIZE = 120
+_MAX_UNKNOWN_ITEMS = 8
+_TYPES = (TensorType, SequenceType, OptionalType, OpaqueType)
+
+
+class ProtocolError(Exception):
+    """A rule's answer has the wrong form. The engine adds which rule and node."""
+
+
+def one_per_result(node: Node, answer: Any) -> Sequence[Type]:
+    """Check a rule's answer against the protocol."""
+    count = len(node.results)
+    results = (answer,) if isinstance(answer, _TYPES) else answer
+    if not isinstance(results, list | tuple) or not all(isinstance(r, _TYPES) for r in results):
+        raise ProtocolError(f"returned {answer!r}, where a type such as TensorType is needed")
+    if len(results) < count:
+        raise ProtocolError(f"returned {len(results)} types for {count} results")
+    return results[:count]
+
+
+def with_elements(node: Node, results: Sequence[Type], context: Context) -> Sequence[Type]:
+    """Add the elements of small results, by running the node's kernel on symbolic arrays."""
+    if type(node).compute is Node.compute or node.is_random or node.has_effects:
+        return results
+    wanted = [r for r in results if isinstance(r, TensorType) and r.is_small and r.items is None]
+    if not wanted or len(wanted) != len(results):
+        return results
+    try:
+        with np.errstate(all="ignore"):
+            answer = node.compute(SymbolicEvaluation(context, results))
+    except (Declined, ExpressionTooLargeError):
+        return results
+    arrays = answer if isinstance(answer, list | tuple) else [answer]
+    filled = []
+    for type_, array in zip(wanted, map(np.asarray, arrays), strict=False):
+        if array.shape != type_.dims or type_.dtype is None:
+            raise ProtocolError(f"gave {type_}, but the kernel gave shape {list(array.shape)}")
+        if array.dtype.kind != "O":
+            array = array.astype(type_.dtype.numpy, copy=False)
+        filled.append(type_.with_items(items_of(array, type_.dtype)))
+    return one_per_result(node, filled)
+
+
+def settled(type_: Type, context: Context) -> Type:
+    """Simplify a type, and give a symbol to whatever has no formula worth keeping."""
+    type_ = context.refine(type_)
+    if not isinstance(type_, TensorType) or type_.known_dims is None:
+        return type_
+    dims = type_.known_dims
+    if type_.static_dims is None:
+        dims = tuple([_settled_dim(dim, context) for dim in dims])
+        if dims == type_.known_dims:
+            return type_
+        return TensorType(type_.dtype, dims, domain=type_.domain, layout=type_.layout)
+    dtype, items = type_.dtype, type_.items
+    # Naming an unknown integer here, where it is made, lets all its users agree on it.
+    is_index = dtype is not None and dtype.name in ("int32", "int64")
+    if items is None:
+        count = math.prod(type_.static_dims)
+        if not is_index or len(dims) > 1 or not 0 < count <= _MAX_UNKNOWN_ITEMS:
+            return type_
+        items = (None,) * count
+
+    def settled_item(item: Item) -> Item:
+        formula = item.numerator if isinstance(item, FloatSize) else item
+        if isinstance(formula, Expr) and _is_unwieldy(formula):
+            item = None
+        if isinstance(item, Expr) and dtype and dtype.is_integer and not fits(context, item, dtype):
+            item = None
+        if isinstance(item, FloatSize) and len(item.peaks) > MAX_FORMULA_SIZE:
+            item = None
+        return context.fresh(None) if item is None and is_index else item
+
+    kept = tuple(map(settled_item, items))
+    return type_ if kept == type_.items else type_.with_items(kept)
+
+
+def _is_unwieldy(expr: Expr) -> bool:
+    """A plain sum may be as long as it likes; nesting and products are what blow up."""
+    is_linear = not expr.depth and len(next(iter(expr.terms))) == 1
+    return not is_linear and (expr.depth > MAX_FORMULA_DEPTH or expr.size > MAX_FORMULA_SIZE)
+
+
+def _settled_dim(dim: Dim, context: Context) -> Dim:
+    if not isinstance(dim, Expr):
+        return dim
+    if _is_unwieldy(dim):
+        return context.fresh()
+    if dim.depth and any(symbol.low is None for symbol in dim.symbols):
+        # A size made from data, such as max(value, 0), reads best as one symbol.
+        dim = context.simplify(dim)
+        signed = [s for s in dim.symbols if s.low is None] if isinstance(dim, Expr) else []
+        if isinstance(dim, Expr) and not all(context.proves(symbol >= 0) for symbol in signed):
+            return context.abbreviate(dim)
+    return dim

@@ -1,0 +1,36 @@
+"""The protocol of shape rules."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from loco.errors import RuleError
+from loco.ir import Dialect, Node, Visitor
+from loco.types import UNKNOWN, Type
+
+if TYPE_CHECKING:
+    from loco.inference.context import Context
+
+Results: TypeAlias = "Type | Sequence[Type]"
+"""What a rule returns: one type, or one for each result. Any beyond the last are ignored."""
+
+
+class ShapeInferenceRule(Visitor[Results]):
+    """Infers the types of one dialect's ops.
+
+    Write `class Rules(ShapeInferenceRule, dialect=MY_DIALECT)` with a method
+    `visit_NAME(self, node, context)` for each op or family. A method must depend only on the
+    node's attributes and on what it asks the context, because its answer is reused for nodes that
+    agree in those. It may run more than once. To override one op, subclass the dialect's rule.
+    """
+
+    def __init_subclass__(cls, dialect: Dialect | None = None, **options: Any) -> None:
+        super().__init_subclass__(dialect, **options)
+        if not cls.dialects and any(name.startswith("visit_") for name in vars(cls)):
+            raise RuleError(f"{cls.__name__} must name its dialect: add `dialect=...` to its bases")
+
+    def declined(self, node: Node, context: "Context") -> Results:
+        """The answer when a method declines, as by asking for the dims of an unknown rank.
+
+        Override it to say what is still known, such as the dtype.
+        """
+        return [UNKNOWN] * len(node.results)

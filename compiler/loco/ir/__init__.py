@@ -1,0 +1,40 @@
+"""Nodes, graphs, dialects, visitors and the verifier."""
+
+from loco.ir.builtin import BUILTIN, Literal, Pull, Push
+from loco.ir.copying import copy_node
+from loco.ir.dialect import Dialect
+from loco.ir.evaluation import Evaluation
+from loco.ir.graph import MAX_NESTING, Graph
+from loco.ir.location import Location
+from loco.ir.node import Node, Op, Value
+from loco.ir.schema import Field, Schema, op
+from loco.ir.traversal import enclosing_graphs, has_effects, postorder, walk
+from loco.ir.verifier import Fault, conforms, verify
+from loco.ir.visitor import Visitor
+
+__all__ = [
+    "BUILTIN",
+    "MAX_NESTING",
+    "Dialect",
+    "Evaluation",
+    "Fault",
+    "Field",
+    "Graph",
+    "Literal",
+    "Location",
+    "Node",
+    "Op",
+    "Pull",
+    "Push",
+    "Schema",
+    "Value",
+    "Visitor",
+    "conforms",
+    "copy_node",
+    "enclosing_graphs",
+    "has_effects",
+    "op",
+    "postorder",
+    "verify",
+    "walk",
+]
