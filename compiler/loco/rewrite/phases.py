@@ -1,0 +1,127 @@
+"""Passes, and phases that repeat them until nothing changes."""
+
+import abc
+import enum
+from collections.abc import Iterable
+from typing import ClassVar
+
+from loco.inference import ShapeInferenceRule
+from loco.ir import Graph
+from loco.rewrite.errors import RewriteError
+from loco.rewrite.rewriter import Rewriter
+
+
+class Pass(abc.ABC):
+    """One transformation of a graph. Subclass it and write `rewrite`."""
+
+    keeps_values: ClassVar[bool] = False
+    """Whether every node that it keeps computes what it did before, so that types stay valid."""
+
+    @property
+    def name(self) -> str:
+        """What listeners and errors call it."""
+        return type(self).__name__
+
+    @abc.abstractmethod
+    def rewrite(self, rewriter: Rewriter) -> bool:
+        """Transform `rewriter.root`, and say whether anything changed."""
+
+    def run(self, graph: Graph, *rules: ShapeInferenceRule) -> bool:
+        """Transform a graph, and say whether anything changed.
+
+        Args:
+            rules: Shape rules, which take precedence over those that the dialects provide.
+        """
+        rewriter = Rewriter(graph, rules)
+        changed = self.rewrite(rewriter)
+        if changed and self.keeps_values:
+            rewriter.keep_conditions()
+        return changed
+
+
+class Strategy(enum.Enum):
+    """What a phase does after a pass has changed the graph."""
+
+    SATURATE = "saturate"
+    """Go on with the next pass, and repeat the list at its end."""
+    RESTART = "restart"
+    """Start again from the first pass."""
+
+
+class Listener:
+    """Hears what a phase does. Override the methods that you need."""
+
+    def phase_began(self, phase: "Phase", graph: Graph) -> None:
+        """Called before the first pass."""
+
+    def pass_began(self, step: Pass, graph: Graph) -> None:
+        """Called before each run of a pass."""
+
+    def pass_ended(self, step: Pass, graph: Graph, changed: bool) -> None:
+        """Called after each run of a pass."""
+
+    def phase_ended(self, phase: "Phase", graph: Graph) -> None:
+        """Called once no pass changes anything."""
+
+
+class Phase(Pass):
+    """Passes that are repeated until none of them changes the graph. It is a pass itself.
+
+    Args:
+        max_changes: How many times one pass may change the graph before the phase gives up.
+    """
+
+    keeps_values = True  # it drops the types itself, after each pass that does not
+
+    def __init__(
+        self,
+        passes: Iterable[Pass],
+        strategy: Strategy = Strategy.SATURATE,
+        *,
+        listener: Listener | None = None,
+        max_changes: int = 100,
+    ) -> None:
+        self.passes = tuple(passes)
+        for step in self.passes:
+            if not isinstance(step, Pass):
+                raise RewriteError(f"a phase takes instances of Pass, not {step!r}")
+        self.strategy = Strategy(strategy)
+        self.listener = listener or Listener()
+        self.max_changes = max_changes
+
+    def rewrite(self, rewriter: Rewriter) -> bool:
+        self.listener.phase_began(self, rewriter.root)
+        changes = [0] * len(self.passes)
+        index = quiet = 0
+        while quiet < len(self.passes):
+            if self._run(self.passes[index], rewriter):
+                changes[index] += 1
+                self._check_progress(changes)
+                quiet = 0
+                index = 0 if self.strategy is Strategy.RESTART else index + 1
+            else:
+                quiet, index = quiet + 1, index + 1
+            index %= len(self.passes)
+            if quiet == len(self.passes) and rewriter.refresh():
+                index = quiet = 0
+        self.listener.phase_ended(self, rewriter.root)
+        return any(changes)
+
+    def _run(self, step: Pass, rewriter: Rewriter) -> bool:
+        self.listener.pass_began(step, rewriter.root)
+        changed = step.rewrite(rewriter)
+        if not isinstance(changed, bool):
+            raise RewriteError(f"{step.name} returned {changed!r}, not whether it changed anything")
+        if changed and not step.keeps_values:
+            rewriter.forget()
+        self.listener.pass_ended(step, rewriter.root, changed)
+        return changed
+
+    def _check_progress(self, changes: list[int]) -> None:
+        if max(changes) > self.max_changes:
+            counts = zip(self.passes, changes, strict=True)
+            busy = [step.name for step, count in counts if 2 * count > self.max_changes]
+            raise RewriteError(
+                f"the phase never settles: after {self.max_changes} rounds, "
+                f"the graph is still being changed by {' and '.join(busy)}"
+            )

@@ -1,0 +1,189 @@
+"""What patterns and passes ask about a graph, and edit it through."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from loco.errors import Declined, GraphError, ShapeError
+from loco.inference import ShapeInferenceRule
+from loco.ir import Dialect, Graph, Literal, Node, Pull, Push, Value, has_effects, walk
+from loco.ir.links import Dag
+from loco.rewrite.errors import RewriteError
+from loco.rewrite.knowledge import Knowledge
+from loco.symbolic import Claim, Dim, equal
+from loco.types import Array, TensorType, Type
+from loco.types.tensor import array_of
+
+N = TypeVar("N", bound=Node)
+
+
+class Rewriter:
+    """One series of rewrites on a graph and its regions.
+
+    The graph is inferred once, when a type is first needed, and each new node when it appears.
+    Ask this object for types: `loco.type_of` knows nothing of a graph that is being edited.
+
+    Args:
+        rules: Shape rules, which take precedence over those that the dialects provide.
+
+    Attributes:
+        root: The graph being rewritten.
+        graph: The graph or region that holds the node being matched, which `add` adds to.
+    """
+
+    def __init__(self, root: Graph, rules: Sequence[ShapeInferenceRule] = ()) -> None:
+        if root.owner is not None:
+            raise GraphError("a region is rewritten with the graph that holds it")
+        self.root = self.graph = root
+        self._given_rules = rules
+        self._knowledge: Knowledge | None = None
+        self._dags: dict[Graph, Dag] = {}
+
+    @property
+    def rules(self) -> list[ShapeInferenceRule]:
+        """The rules that were given, then those that the dialects provide."""
+        used = [node.dialect for node in walk(self.root)]
+        dialects = dict.fromkeys([*used, *Dialect.by_name.values()])
+        provided = [dialect.service(ShapeInferenceRule) for dialect in dialects]
+        return [*self._given_rules, *filter(None, provided)]
+
+    @property
+    def knowledge(self) -> Knowledge:
+        """The results of inference. Raises `ShapeError` if the graph is inconsistent."""
+        if self._knowledge is None:
+            self._knowledge = Knowledge(self.root, self.rules)
+        return self._knowledge
+
+    def type_of(self, value: Value) -> Type:
+        """All that is known of a value, old or new, in every valid run."""
+        return self.knowledge.type_of(value)
+
+    def tensor(self, value: Value) -> TensorType:
+        """The type of a tensor. Declines for anything else."""
+        type_ = self.type_of(value)
+        if not isinstance(type_, TensorType):
+            raise Declined(f"the value is {type_}, not a tensor")
+        return type_
+
+    def dims(self, value: Value) -> tuple[Dim, ...]:
+        """The dims of a tensor. Declines if its rank is unknown."""
+        return self.tensor(value).dims
+
+    def constant(self, value: Value) -> Array:
+        """The elements of a literal, or of a small tensor. Declines unless all are numbers."""
+        if isinstance(value, Literal):
+            return value.tensor.array
+        array = array_of(self.tensor(value))
+        if array.dtype.kind == "O":
+            raise Declined("the value is not a constant")
+        return array
+
+    def proves(self, claim: Claim) -> bool:
+        """Whether a claim about dims is known to hold in every valid run."""
+        return self.knowledge.context.proves(claim)
+
+    def same_dims(self, first: Value, second: Value) -> bool:
+        """Whether two tensors provably have one shape. Declines if a rank is unknown."""
+        a, b = self.dims(first), self.dims(second)
+        return a == b or (len(a) == len(b) and all(map(self.proves, map(equal, a, b))))
+
+    def add(self, node: N) -> N:
+        """Add a node beside the one being matched, with that node's source location."""
+        _ = self.knowledge  # facts must come from the original nodes alone
+        return self.graph.add(node)
+
+    def is_used(self, node: Node) -> bool:
+        """Whether any node reads a result of this one. It costs the same for any number of them."""
+        graph = _graph_of(node)
+        if graph not in self._dags or node not in self._dags[graph]:
+            self._dags[graph] = graph.dag
+        return next(self._dags[graph].successors(node), None) is not None
+
+    def replace(self, node: Node, values: Sequence[Value | None]) -> None:
+        """Put one value in the place of each result, and remove whatever that leaves unused.
+
+        None serves for a result that nothing reads. Each value must equal the result that it
+        replaces in every valid run.
+
+        Raises:
+            RewriteError: If a type would change. The graph is left as it was.
+        """
+        pairs = _paired(node, values)
+        try:
+            types = [self.knowledge.combined(old, new) for old, new in pairs]
+        except ShapeError as error:
+            raise RewriteError(f"the type of a result would change: {error.reason}") from None
+        self._redirect(node, pairs)
+        for (old, new), type_ in zip(pairs, types, strict=True):
+            self.knowledge.record(old, new, type_)
+
+    def merge(self, node: Node, twin: Node) -> None:
+        """Replace a node by an earlier one of the same op and operands. It needs no inference."""
+        self._redirect(node, _paired(node, twin.results))
+
+    def _redirect(self, node: Node, pairs: Sequence[tuple[Value, Value]]) -> None:
+        graph = _graph_of(node)
+        for old, new in pairs:
+            graph.replace(old, new)
+        self.discard([node])
+
+    def discard(self, nodes: Iterable[Node]) -> None:
+        """Remove those of the nodes that are unused, and whatever only they used."""
+        pending = list(nodes)
+        while pending:
+            node = pending.pop()
+            if node.graph is None or isinstance(node, Pull | Push) or self.is_used(node):
+                continue
+            if not has_effects(node):
+                node.graph.remove(node)
+                pending += [operand.node for operand in node.operands]
+
+    def refresh(self) -> bool:
+        """Infer anew if replacements have revealed more than was known, and say if they have."""
+        if self._knowledge is None or not self._knowledge.has_gained:
+            return False
+        self._infer_again()
+        return True
+
+    def keep_conditions(self) -> None:
+        """Declare on the graph what only the removed nodes required of its inputs.
+
+        Rewrites may have relied on those conditions, and later inference needs them to reach the
+        same shapes.
+        """
+        if self._knowledge is not None and self._knowledge.orphaned_conditions():
+            self._infer_again()
+
+    def forget(self) -> None:
+        """Drop all that is known, after an edit that changed what some value is."""
+        self._knowledge = None
+
+    def _infer_again(self) -> None:
+        orphans = self.knowledge.orphaned_conditions()
+        self.forget()
+        context = self.knowledge.context
+        for condition in orphans:
+            if not context.proves(condition):
+                self.root.declare(condition)
+                context.declare([condition])
+
+
+def _graph_of(node: Node) -> Graph:
+    if node.graph is None:
+        raise GraphError(f"{node} is not in a graph")
+    return node.graph
+
+
+def _paired(node: Node, values: Sequence[Value | None]) -> list[tuple[Value, Value]]:
+    graph = _graph_of(node)
+    if len(values) != len(node.results):
+        raise RewriteError(f"{len(values)} values cannot replace {len(node.results)} results")
+    pairs = []
+    for old, new in zip(node.results, values, strict=True):
+        if new is None:
+            if graph.users(old):
+                raise RewriteError(f"result {old.index} is in use, and has no replacement")
+        elif not isinstance(new, Value) or new.node.graph is not graph:
+            raise RewriteError(f"the replacement {new!r} is not a value of the node's graph")
+        else:
+            pairs.append((old, new))
+    return pairs
