@@ -1,0 +1,101 @@
+"""The dialect, and the checks that its op families share."""
+
+from collections.abc import Collection
+
+from loco.errors import ShapeError
+from loco.inference import Context, Results, ShapeInferenceRule
+from loco.ir import Dialect, Node, Value
+from loco.layout import Layout
+from loco.shapes import Dims
+from loco.types import Domain, DType, TensorType
+
+CANONICAL = Dialect("canonical")
+
+Kinds = tuple[str, ...]
+BOOL: Kinds = ("bool",)
+INTEGER: Kinds = ("int", "uint")
+FLOAT: Kinds = ("float",)
+REAL: Kinds = (*INTEGER, *FLOAT)
+NUMBER: Kinds = (*REAL, "complex")
+ANY: Kinds = (*BOOL, *NUMBER, "string", "opaque")
+
+
+class FamilyRule(ShapeInferenceRule, dialect=CANONICAL):
+    """The base of each family's rules. Unless a family says otherwise, ops keep their dtype."""
+
+    def declined(self, node: Node, context: Context) -> Results:
+        dtype = context.dtype(node.operands[0]) if node.operands else None
+        return [TensorType(dtype, None)] * len(node.results)
+
+
+def dtype_of(context: Context, kinds: Kinds, first: Value, *others: Value | None) -> DType | None:
+    """The dtype that the operands share, which must be of one of `kinds`."""
+    dtype = context.dtype(first, *others)
+    if dtype is not None and dtype.kind not in kinds:
+        raise ShapeError(f"{first.label} must hold {' or '.join(kinds)} elements, not {dtype}")
+    return dtype
+
+
+def unblocked(context: Context, operand: Value) -> TensorType:
+    """The type of an operand whose dims must be its real axes, with no padding among them."""
+    type_ = context.tensor(operand)
+    if type_.layout is not None and type_.layout.is_blocked:
+        raise ShapeError(
+            f"{operand.label} has the blocked layout {type_.layout}, on which this op cannot "
+            "work; transfer it to a plain layout first"
+        )
+    return type_
+
+
+def in_domain(context: Context, operand: Value, domain: Domain = Domain.TENSOR) -> TensorType:
+    """The type of an unblocked operand that must lie in `domain`."""
+    type_ = unblocked(context, operand)
+    is_unknown = type_.known_dims is None and type_.domain is Domain.TENSOR
+    if type_.domain is not domain and not is_unknown:
+        source, target = (d.value.title().replace("_", "") for d in (type_.domain, domain))
+        steps = [f"{source}Decode"] * (source != "Tensor") + [f"{target}Encode"] * bool(domain.axes)
+        raise ShapeError(
+            f"{operand.label} must be a {domain.value}, not a {type_.domain.value}; "
+            f"pass it through {' and '.join(steps)}"
+        )
+    return type_
+
+
+def dims_of(context: Context, operand: Value, domain: Domain = Domain.TENSOR) -> Dims:
+    """The dims of an unblocked operand that must lie in `domain`."""
+    in_domain(context, operand, domain)
+    return context.dims(operand, len(domain.axes) or None)
+
+
+def sizes_in(context: Context, operand: Value) -> Dims:
+    """The elements of an integer vector or scalar, with a symbol for each unknown."""
+    dtype_of(context, INTEGER, operand)
+    if (rank := len(dims_of(context, operand))) > 1:
+        raise ShapeError(f"{operand.label} must be a vector, but it has rank {rank}")
+    return context.values(operand)
+
+
+def check_scalar(context: Context, operand: Value) -> None:
+    """Require an operand to be a tensor of rank 0."""
+    in_domain(context, operand)
+    context.dims(operand, 0)
+
+
+def check_choice(what: str, value: object, choices: Collection[str]) -> None:
+    """Require an attribute to be one of a few words."""
+    if value not in choices:
+        raise ShapeError(f"{what} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def shared_layout(*types: TensorType) -> Layout | None:
+    """The layout of those operands that state one, which must agree."""
+    layouts = dict.fromkeys(type_.layout for type_ in types if type_.layout is not None)
+    named = [layout for layout in layouts if layout.axes]  # ND says nothing about the axes
+    if len(named) > 1:
+        raise ShapeError(f"layouts differ: {' and '.join(map(str, named))}")
+    return next(iter(named or layouts), None)
+
+
+def as_tuple(axes: int | tuple[int, ...]) -> tuple[int, ...]:
+    """Axes that may have been given as one integer."""
+    return axes if isinstance(axes, tuple) else (axes,)

@@ -1,0 +1,18 @@
+"""Writing elements by position."""
+
+import numpy as np
+
+from loco.kernels.indexing import take
+from loco.types import Array
+
+
+def put(data: Array, indices: Array, updates: Array, axis: int) -> Array:
+    """A copy of `data` with `updates` where `take` would read. Of equal indices the last wins."""
+    axis %= data.ndim
+    positions = take(np.arange(data.shape[axis]), indices, 0).ravel()
+    # numpy does not promise an order for repeated indices, so only the last of each is written.
+    unique, from_end = np.unique(positions[::-1], return_index=True)
+    slices = updates.reshape(*data.shape[:axis], len(positions), *data.shape[axis + 1 :])
+    result = data.astype(np.result_type(data, updates))
+    result[(*[slice(None)] * axis, unique)] = slices.take(len(positions) - 1 - from_end, axis)
+    return result

@@ -1,0 +1,128 @@
+"""Convolution and pooling on arrays of shape (count, depth, *lengths).
+
+`counts` is the number of placements along each length, as `Window.count` gives it.
+"""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from loco.kernels.indexing import concrete
+from loco.kernels.maths import widened
+from loco.kernels.reductions import extremes
+from loco.shapes import Window
+from loco.types import Array
+
+_MAX_PATCH_ELEMENTS = 1 << 22
+_MAX_UNROLLED_TAPS = 16
+
+
+def convolve(
+    image: Array, filters: Array, windows: Sequence[Window], counts: Sequence[int]
+) -> Array:
+    """Cross-correlate with filters of shape (groups, filters a group, depth a group, *sizes)."""
+    image, filters = widened(concrete(image)), widened(concrete(filters))
+    groups, share = filters.shape[:2]
+    reach = math.prod(filters.shape[2:])
+    weights = filters.reshape(groups, share, reach)
+    patches = _patches(image, windows, counts, 0)
+    batch, rows, row = len(image), counts[0], math.prod(counts[1:])
+    result = np.empty((batch, groups, share, rows * row), image.dtype)
+    # Patches overlap, so they are copied out a band at a time to bound the memory.
+    band = max(_MAX_PATCH_ELEMENTS // max(batch * groups * reach * row, 1), 1)
+    leading = (slice(None),) * (2 + len(windows))
+    for top in range(0, rows, band):
+        target = result[..., top * row : (top + band) * row]
+        columns = patches[(*leading, slice(top, top + band))]
+        np.matmul(weights, columns.reshape(batch, groups, reach, target.shape[-1]), out=target)
+    return result.reshape(batch, groups * share, *counts)
+
+
+def convolve_transposed(
+    image: Array, filters: Array, windows: Sequence[Window], lengths: Sequence[int]
+) -> Array:
+    """Spread each cell over filters of shape (filters, depth, *sizes), and crop to `lengths`."""
+    image, filters = widened(concrete(image)), widened(concrete(filters))
+    batch, depth, *counts = image.shape
+    cells = image.reshape(batch, depth, math.prod(counts))
+    crops = [slice(w.before, w.before + n) for w, n in zip(windows, lengths, strict=True)]
+    full = [max(_span(w, n), crop.stop) for w, n, crop in zip(windows, counts, crops, strict=True)]
+    result = np.zeros((batch, len(filters), *full), image.dtype)
+    patches = _strided(result, windows, counts)
+    for tap in itertools.product(*map(range, filters.shape[2:])):
+        index: Any = (slice(None), slice(None), *tap)
+        spread = np.ascontiguousarray(filters[index]) @ cells
+        patches[index] += spread.reshape(batch, len(filters), *counts)
+    return result[(..., *crops)]
+
+
+def max_pool(image: Array, windows: Sequence[Window], counts: Sequence[int]) -> Array:
+    """The greatest cell of each window."""
+    image = widened(concrete(image))
+    return _pool(np.maximum, image, windows, counts, extremes(image)[0])
+
+
+def average_pool(
+    image: Array, windows: Sequence[Window], counts: Sequence[int], *, count_padding: bool
+) -> Array:
+    """The mean of each window. What overhangs even the padding never counts."""
+    image = widened(concrete(image))
+    divisors = []
+    for window, length, count in zip(windows, image.shape[2:], counts, strict=True):
+        before, after, size = _static(window.before, window.after, window.size)
+        taps = np.add.outer(np.arange(count) * window.stride, np.arange(size) * window.dilation)
+        low, high = (0, before + length + after) if count_padding else (before, before + length)
+        divisors.append(np.count_nonzero((low <= taps) & (taps < high), axis=1))
+    divisor = np.maximum(functools.reduce(np.multiply.outer, divisors), 1).astype(image.dtype)
+    return np.asarray(_pool(np.add, image, windows, counts, 0) / divisor)
+
+
+def _pool(
+    combine: np.ufunc, image: Array, windows: Sequence[Window], counts: Sequence[int], filler: Any
+) -> Array:
+    """Pool one axis at a time, which takes `h + w` steps a cell instead of `h * w`."""
+    for axis, (window, count) in enumerate(zip(windows, counts, strict=True)):
+        only = [window if other == axis else Window(1) for other in range(len(windows))]
+        lengths = [count if other == axis else n for other, n in enumerate(image.shape[2:])]
+        patches = _patches(image, only, lengths, filler)
+        taps = patches.reshape(*image.shape[:2], *_static(window.size), *lengths)
+        if taps.shape[2] > _MAX_UNROLLED_TAPS:
+            image = combine.reduce(taps, 2)
+        else:  # numpy reduces a short axis far more slowly than it combines whole arrays
+            image = functools.reduce(combine, np.moveaxis(taps, 2, 0))
+    return image
+
+
+def _patches(image: Array, windows: Sequence[Window], counts: Sequence[int], filler: Any) -> Array:
+    """Like `_strided`, over the image with its padding."""
+    starts = _static(*[window.before for window in windows])
+    inner = [slice(start, start + n) for start, n in zip(starts, image.shape[2:], strict=True)]
+    full = [max(_span(w, n), part.stop) for w, n, part in zip(windows, counts, inner, strict=True)]
+    if tuple(full) != image.shape[2:]:
+        padded = np.full((*image.shape[:2], *full), filler, image.dtype)
+        padded[(..., *inner)] = image
+        image = padded
+    return _strided(image, windows, counts)
+
+
+def _strided(image: Array, windows: Sequence[Window], counts: Sequence[int]) -> Array:
+    """A view of shape (count, depth, *sizes, *counts). The image must cover every `_span`."""
+    axes = list(zip(windows, image.strides[2:], strict=True))
+    strides = [step * w.dilation for w, step in axes] + [step * w.stride for w, step in axes]
+    shape = (*image.shape[:2], *_static(*[window.size for window in windows]), *counts)
+    return as_strided(image, shape, (*image.strides[:2], *strides))
+
+
+def _span(window: Window, count: int) -> int:
+    """The stretch that `count` placements cover."""
+    return _static((count - 1) * window.stride + window.extent)[0]
+
+
+def _static(*dims: Any) -> list[int]:
+    return [operator.index(dim) for dim in dims]
