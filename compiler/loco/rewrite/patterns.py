@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from loco.errors import Declined, LocoError
-from loco.ir import Graph, Node, Pull, Push, Value, has_effects
+from loco.ir import Graph, Node, Value, has_effects
 from loco.ir.schema import options_of
 from loco.rewrite.errors import RewriteError
 from loco.rewrite.phases import Pass
@@ -38,17 +38,14 @@ class PatternPass(Pass):
     def __init__(self, name: str, patterns: Iterable[Pattern]) -> None:
         self._name = name
         self._patterns = [(pattern, _classes_of(pattern)) for pattern in patterns]
-        self._by_class: dict[type[Node], list[Pattern]] = {Pull: [], Push: []}
+        self._by_class: dict[type[Node], list[Pattern]] = {}
 
     @property
     def name(self) -> str:
         return self._name
 
     def rewrite(self, rewriter: Rewriter) -> bool:
-        try:
-            return self._rewrite_graph(rewriter.root, rewriter)
-        finally:
-            rewriter.graph = rewriter.root
+        return self._rewrite_graph(rewriter.root, rewriter)
 
     def _patterns_for(self, cls: type[Node]) -> list[Pattern]:
         if cls not in self._by_class:
@@ -56,13 +53,9 @@ class PatternPass(Pass):
         return self._by_class[cls]
 
     def _rewrite_graph(self, graph: Graph, rewriter: Rewriter) -> bool:
-        worklist = dict.fromkeys(reversed(graph.nodes))  # a stack without repeats
         budget = _MIN_BUDGET + _MAX_REWRITES_PER_NODE * len(graph)
         changed = False
-        while worklist:
-            node, _ = worklist.popitem()
-            if node.graph is not graph:
-                continue
+        for node in rewriter.sweep(graph):
             for pattern in self._patterns_for(type(node)):
                 touched = _attempt(pattern, node, graph, rewriter)
                 if touched is not None:
@@ -71,7 +64,7 @@ class PatternPass(Pass):
                         raise RewriteError(
                             f"{self.name} never settles: {_name_of(pattern)} still matches {node}"
                         )
-                    worklist.update(dict.fromkeys(reversed(touched)))
+                    rewriter.rewiring(graph).revisit(touched)
                     break
             else:
                 for region in node.regions if node.schema.region_names else ():
@@ -83,7 +76,6 @@ def _attempt(pattern: Pattern, node: Node, graph: Graph, rewriter: Rewriter) -> 
     """Apply a pattern, and return the nodes that deserve another look if it matched."""
     if has_effects(node) or rewriter.knowledge.is_faulty(node):
         return None
-    rewriter.graph = graph
     added: list[Any] = []
     try:
         answer = _call(pattern, node, rewriter, added)
@@ -104,7 +96,7 @@ def _attempt(pattern: Pattern, node: Node, graph: Graph, rewriter: Rewriter) -> 
         raise RewriteError(f"{place}{node}: {_name_of(pattern)} failed: {reason}") from error
     finally:
         for extra in reversed(added):
-            if extra.graph is graph and not rewriter.is_used(extra):
+            if extra.graph is graph and not rewriter.rewiring(graph).is_used(extra):
                 graph.remove(extra)
 
 

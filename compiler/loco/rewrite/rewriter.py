@@ -1,14 +1,14 @@
 """What patterns and passes ask about a graph, and edit it through."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from loco.errors import Declined, GraphError, ShapeError
 from loco.inference import ShapeInferenceRule
-from loco.ir import Dialect, Graph, Literal, Node, Pull, Push, Value, has_effects, walk
-from loco.ir.links import Dag
+from loco.ir import Dialect, Graph, Literal, Node, Pull, Push, Value, walk
 from loco.rewrite.errors import RewriteError
 from loco.rewrite.knowledge import Knowledge
+from loco.rewrite.rewiring import Rewiring
 from loco.symbolic import Claim, Dim, equal
 from loco.types import Array, TensorType, Type
 from loco.types.tensor import array_of
@@ -36,7 +36,7 @@ class Rewriter:
         self.root = self.graph = root
         self._given_rules = rules
         self._knowledge: Knowledge | None = None
-        self._dags: dict[Graph, Dag] = {}
+        self._rewirings: dict[Graph, Rewiring] = {}
 
     @property
     def rules(self) -> list[ShapeInferenceRule]:
@@ -91,12 +91,26 @@ class Rewriter:
         _ = self.knowledge  # facts must come from the original nodes alone
         return self.graph.add(node)
 
-    def is_used(self, node: Node) -> bool:
-        """Whether any node reads a result of this one. It costs the same for any number of them."""
-        graph = _graph_of(node)
-        if graph not in self._dags or node not in self._dags[graph]:
-            self._dags[graph] = graph.dag
-        return next(self._dags[graph].successors(node), None) is not None
+    def sweep(self, graph: Graph) -> Iterator[Node]:
+        """The nodes of a graph or region that may be replaced, operands first.
+
+        That leaves out inputs, outputs and any node that is removed before its turn. Each
+        becomes the node being matched.
+        """
+        outer = self.graph
+        try:
+            for node in self.rewiring(graph).sweep():
+                if not isinstance(node, Pull | Push):
+                    self.graph = graph
+                    yield node
+        finally:
+            self.graph = outer
+
+    def rewiring(self, graph: Graph) -> Rewiring:
+        """The unchecked edits on a graph or region, for drivers."""
+        if graph not in self._rewirings:
+            self._rewirings[graph] = Rewiring(graph)
+        return self._rewirings[graph]
 
     def replace(self, node: Node, values: Sequence[Value | None]) -> None:
         """Put one value in the place of each result, and remove whatever that leaves unused.
@@ -121,21 +135,10 @@ class Rewriter:
         self._redirect(node, _paired(node, twin.results))
 
     def _redirect(self, node: Node, pairs: Sequence[tuple[Value, Value]]) -> None:
-        graph = _graph_of(node)
+        rewiring = self.rewiring(_graph_of(node))
         for old, new in pairs:
-            graph.replace(old, new)
-        self.discard([node])
-
-    def discard(self, nodes: Iterable[Node]) -> None:
-        """Remove those of the nodes that are unused, and whatever only they used."""
-        pending = list(nodes)
-        while pending:
-            node = pending.pop()
-            if node.graph is None or isinstance(node, Pull | Push) or self.is_used(node):
-                continue
-            if not has_effects(node):
-                node.graph.remove(node)
-                pending += [operand.node for operand in node.operands]
+            rewiring.redirect(old, new)
+        rewiring.discard([node])
 
     def refresh(self) -> bool:
         """Infer anew if replacements have revealed more than was known, and say if they have."""

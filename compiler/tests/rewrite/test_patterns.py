@@ -196,3 +196,22 @@ def test_faulty_patterns_are_explained():
             run(graph, pattern)
     with pytest.raises(RewriteError, match="annotated with an op"):
         PatternPass("test", [lambda node, rewriter: None])
+
+
+@pytest.mark.parametrize("width", [3, 300])
+def test_every_operand_of_a_wide_node_is_replaced_twice(width):
+    def add_to_squeeze(node: Add, rewriter):
+        return rewriter.add(Squeeze(node.x))
+
+    def plain_relu(node: Relu, rewriter):
+        return relu_to_add(node, rewriter) if type(node) is Relu else None
+
+    graph = loco.Graph()
+    inputs = [graph.input(f"x{i}", loco.float32, [2]) for i in range(width)]
+    parts = [graph.add(Relu(x)) for x in inputs]
+    joined = [graph.add(Concat(order)) for order in (parts, parts[::-1])]
+    graph.output("y", graph.add(Concat(joined)))
+    run(graph, plain_relu, add_to_squeeze)
+    assert [part.x for part in joined[0].parts] == inputs
+    assert joined[1].parts == joined[0].parts[::-1]
+    assert kinds(graph).count("Squeeze") == width == len(graph) - width - 4
