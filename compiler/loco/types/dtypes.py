@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import importlib
-from functools import cached_property
-from typing import Any, ClassVar, Literal
+from functools import cache, cached_property
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 
 from loco.errors import LocoError
+from loco.symbolic import Dim
 
 Kind = Literal["bool", "int", "uint", "float", "complex", "string", "opaque"]
+Count = TypeVar("Count", int, Dim)
 
 
 class DType:
@@ -35,10 +37,10 @@ class DType:
         """The dtype for a `DType`, its name, or a numpy or torch dtype."""
         if isinstance(spelling, DType):
             return spelling
-        name = str(spelling).removeprefix("torch.")
-        if name not in DType.by_name and isinstance(spelling, np.dtype | type):
-            numpy = np.dtype(spelling)
-            name = "string" if numpy.kind in "OSUT" else numpy.name
+        if isinstance(spelling, np.dtype | type):
+            name = _numpy_name(spelling)
+        else:
+            name = str(spelling).strip().lower().removeprefix("torch.")
         if name not in DType.by_name:
             raise LocoError(f"{spelling!r} is not a dtype; use one of {', '.join(DType.by_name)}")
         return DType.by_name[name]
@@ -54,6 +56,28 @@ class DType:
         dtype: np.dtype[Any] = np.dtype(scalar)
         return dtype
 
+    @property
+    def torch(self) -> Any:
+        """The torch dtype of the same name. This imports torch."""
+        try:
+            dtype = getattr(importlib.import_module("torch"), self.name, None)
+        except ImportError:
+            raise LocoError("this needs torch: pip install torch") from None
+        if dtype is None:
+            raise LocoError(f"torch has no dtype for {self.name}")
+        return dtype
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes that one element takes when it is not packed with others."""
+        return self.byte_size(1)
+
+    def byte_size(self, count: Count) -> Count:
+        """The bytes that `count` elements take, with sub-byte elements packed."""
+        if self.bits is None:
+            raise LocoError(f"{self.name} elements have no fixed size")
+        return (count * self.bits + 7) // 8
+
     @cached_property
     def limits(self) -> tuple[int, int]:
         """The least and greatest value of an integer or bool dtype."""
@@ -68,6 +92,15 @@ class DType:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DType.of, (self.name,)
+
+
+@cache  # numpy works a dtype's name out anew each time
+def _numpy_name(spelling: Any) -> str:
+    try:
+        numpy = np.dtype(spelling)
+    except TypeError:
+        return ""
+    return "string" if numpy.kind in "OSUT" else numpy.name
 
 
 _NARROW = "ml_dtypes"  # slow to import, so it loads on first use
