@@ -56,7 +56,7 @@ class Gather(Op):
 
 @op(CANONICAL)
 class Scatter(Op):
-    """A copy of `input` with `updates` where `Gather` would read. Of equal indices the last wins."""
+    """A copy of `input` with `updates` where `Gather` would read. The last equal index wins."""
 
     input: Value
     indices: Value

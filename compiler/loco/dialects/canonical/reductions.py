@@ -42,9 +42,8 @@ class TensorReduce(Op):
 
     def positions(self, rank: int) -> tuple[int, ...]:
         """The reduced axes of an input of `rank`."""
-        return shapes.normalize_axes(
-            range(rank) if self.axes is None else as_tuple(self.axes), rank
-        )
+        axes = range(rank) if self.axes is None else as_tuple(self.axes)
+        return shapes.normalize_axes(axes, rank)
 
     def compute(self, run: Evaluation) -> Array:
         data, (kernel, _) = kernels.widened(run[self.input]), _REDUCTIONS[self.func]

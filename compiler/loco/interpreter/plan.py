@@ -1,0 +1,83 @@
+"""What is worked out once for all the runs of a graph."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from loco.errors import GraphError
+from loco.inference import ShapeInferenceRule
+from loco.inference.contract import contract
+from loco.inference.state import Inference
+from loco.ir import Graph, Node, Value, has_effects, postorder, walk
+
+
+class Step(NamedTuple):
+    """A node to run, and the values that nothing needs after it."""
+
+    node: Node
+    expired: list[Value]
+
+
+class Plan:
+    """A graph's types and conditions. It observes the graph, and an edit makes it stale.
+
+    The inference is its own, because a run must not rest on assumptions, nor replace what the
+    user has inferred.
+    """
+
+    def __init__(self, graph: Graph, given: Sequence[ShapeInferenceRule]) -> None:
+        self.given = tuple(given)
+        self.rules = rules_for(walk(graph), given)
+        engine = Inference(graph, self.rules, assume=False).engine
+        for error in engine.errors.values():
+            raise error
+        self.types = engine.types
+        self.constraints = contract(engine.statements, graph.declared, engine.context.facts.order)
+        self.is_stale = False
+        self._schedules: dict[Graph, tuple[tuple[Value, ...], list[Step]]] = {}
+
+    def __call__(self, node: Node | None) -> None:
+        self.is_stale = True
+
+    @staticmethod
+    def of(graph: Graph, given: Sequence[ShapeInferenceRule]) -> "Plan":
+        """The graph's plan, which is made anew after an edit or for other rules."""
+        if graph.owner is not None:
+            raise GraphError("a region is run with the graph that holds it")
+        old = graph.annotation(Plan)
+        if old is not None and not old.is_stale and old.given == tuple(given):
+            return old
+        plan = Plan(graph, given)
+        if old is not None:
+            graph.observers.remove(old)
+        graph.annotate(plan)
+        graph.observers.append(plan)
+        return plan
+
+    def schedule(self, graph: Graph, wanted: tuple[Value, ...]) -> list[Step]:
+        """The steps that compute some values of the graph or of one of its regions."""
+        known = self._schedules.get(graph)
+        if known is None or known[0] != wanted:
+            known = self._schedules[graph] = wanted, _steps(graph, wanted)
+        return known[1]
+
+
+def rules_for(
+    nodes: Iterable[Node], given: Sequence[ShapeInferenceRule]
+) -> list[ShapeInferenceRule]:
+    """The given rules, then those of the dialects that the nodes' classes come from."""
+    bases = [base for cls in dict.fromkeys(map(type, nodes)) for base in cls.__mro__]
+    dialects = dict.fromkeys(base.dialect for base in bases if hasattr(base, "dialect"))
+    return [*given, *filter(None, [dialect.service(ShapeInferenceRule) for dialect in dialects])]
+
+
+def _steps(graph: Graph, wanted: Sequence[Value]) -> list[Step]:
+    # Depth first, so that a weight is made just before its use and not at the start.
+    effects = [node for node in graph.nodes if has_effects(node)]
+    steps = [Step(node, []) for node in postorder([*effects, *wanted])]
+    seen = set(wanted)
+    for node, expired in reversed(steps):
+        for value in (*node.results, *node.operands):
+            if value not in seen:
+                seen.add(value)
+                expired.append(value)
+    return steps
