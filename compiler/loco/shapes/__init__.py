@@ -15,6 +15,7 @@ from loco.shapes.axes import (
     unsqueeze,
     with_dim,
 )
+from loco.shapes.blocks import fold_blocks, unfold_blocks
 from loco.shapes.broadcasting import broadcast, broadcast_to
 from loco.shapes.indexing import (
     check_index,
@@ -39,6 +40,7 @@ __all__ = [
     "divide_evenly",
     "einsum",
     "flatten",
+    "fold_blocks",
     "from_end_if_negative",
     "gather",
     "gather_nd",
@@ -59,6 +61,7 @@ __all__ = [
     "swap_last_axes",
     "tile",
     "transpose",
+    "unfold_blocks",
     "unsqueeze",
     "with_dim",
 ]
