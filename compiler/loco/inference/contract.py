@@ -5,10 +5,11 @@ from typing import Literal
 
 import attrs
 
-from loco.ir import Node
-from loco.symbolic import Condition, Facts, Symbol
+from loco.ir import Node, Pull
+from loco.symbolic import Condition, Dim, Expr, Facts, Symbol, substitute
 from loco.symbolic.conditions import parts_of
 from loco.symbolic.reasoner import Statement
+from loco.types import Type, map_dims
 
 
 @attrs.frozen
@@ -26,6 +27,27 @@ class Constraint:
 
     def __str__(self) -> str:
         return f"{self.kind} {self.condition} ({self.node})"
+
+    def as_json(self) -> dict[str, str]:
+        """The form in which the command prints it and an annotated model stores it."""
+        name = getattr(self.node, "node_name", self.node.label)
+        return {"kind": self.kind, "expr": str(self.condition), "node": name}
+
+
+def input_type(pull: Pull) -> Type:
+    """An input's type with any declared sizes filled in.
+
+    Unlike `type_of`, it keeps a name that a requirement made redundant, since conditions use it.
+    """
+    facts = Facts()
+    for condition in pull.graph.declared if pull.graph else ():
+        facts.learn(condition)
+
+    def pinned(expr: Expr) -> Dim:
+        sizes = {symbol: facts.simplify(symbol) for symbol in expr.symbols}
+        return substitute(expr, {s: size for s, size in sizes.items() if isinstance(size, int)})
+
+    return map_dims(pull.type, pinned) if facts.time else pull.type
 
 
 def contract(

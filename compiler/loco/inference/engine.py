@@ -6,7 +6,7 @@ from typing import NamedTuple
 from loco.errors import Declined, LimitError, LocoError, RuleError, ShapeError
 from loco.inference.context import Context
 from loco.inference.results import ProtocolError, one_per_result, settled, with_elements
-from loco.inference.rule import ShapeInferenceRule
+from loco.inference.rule import ShapeInferenceRule, rule_for
 from loco.ir import Graph, Literal, Node, Op, Pull, Push, Value, walk
 from loco.symbolic import ExpressionTooLargeError
 from loco.symbolic.reasoner import Statement
@@ -146,8 +146,7 @@ class Engine:
 
     def _rule_for(self, cls: type[Node]) -> ShapeInferenceRule | None:
         if cls not in self._rule_by_class:
-            able = (rule for rule in self.rules if rule.method_for(cls))
-            self._rule_by_class[cls] = None if cls in (Pull, Push) else next(able, None)
+            self._rule_by_class[cls] = None if cls in (Pull, Push) else rule_for(cls, self.rules)
         return self._rule_by_class[cls]
 
     def _by_rule(self, rule: ShapeInferenceRule, node: Node) -> Sequence[Type]:

@@ -34,3 +34,16 @@ class ShapeInferenceRule(Visitor[Results]):
         Override it to say what is still known, such as the dtype.
         """
         return [UNKNOWN] * len(node.results)
+
+
+def rule_for(cls: type[Node], rules: Sequence[ShapeInferenceRule]) -> ShapeInferenceRule | None:
+    """The first rule for the class's own dialect that handles it, or else one for a base class."""
+    able = [rule for rule in rules if rule.method_for(cls)]
+    return min(able, key=lambda rule: not rule.recognize(cls.dialect), default=None)
+
+
+def provided_rules() -> list[ShapeInferenceRule]:
+    """The rule that each loaded dialect provides, with overrides ahead of what they subclass."""
+    services = [dialect.service(ShapeInferenceRule) for dialect in Dialect.by_name.values()]
+    rules = {type(rule): rule for rule in services if rule is not None}
+    return sorted(rules.values(), key=lambda rule: -len(type(rule).__mro__))

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeAlias
 import attrs
 
 from loco.errors import Declined, LimitError, ShapeError
+from loco.layout import Layout
 from loco.symbolic import Dim, Expr
 from loco.symbolic.interning import InternTable
 from loco.types.dtypes import DType, bool_
@@ -52,7 +53,7 @@ class TensorType:
     dtype: DType | None
     known_dims: tuple[Dim, ...] | None
     domain: Domain
-    layout: Hashable | None
+    layout: Layout | None
     items: tuple[Item, ...] | None
     span: tuple[Dim, Dim] | None
     _plain: TensorType | None
@@ -63,7 +64,7 @@ class TensorType:
         dims: Iterable[Dim] | None,
         *,
         domain: Domain = Domain.TENSOR,
-        layout: Hashable | None = None,
+        layout: Layout | None = None,
         items: tuple[Item, ...] | None = None,
         span: tuple[Dim, Dim] | None = None,
     ) -> TensorType:

@@ -1,0 +1,5 @@
+"""The `loco` command."""
+
+from loco.cli.main import main
+
+__all__ = ["main"]

@@ -1,0 +1,100 @@
+"""Infer the dtype and shape of every tensor, and the conditions on the inputs."""
+
+import argparse
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from loco import FormatError, conditions, type_of
+from loco.cli import models, report
+from loco.cli.options import add_model_arguments
+from loco.cli.terminal import print_table, printable
+from loco.inference import input_type
+from loco.types import Type
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="OUT", help="write the annotated model"
+    )
+    parser.add_argument("--all", action="store_true", help="list every tensor")
+    parser.add_argument(
+        "--json", action="store_true", help="print every tensor and condition as JSON"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    model = models.read(arguments)
+    is_text = arguments.model.suffix.lower() == ".loco"
+    if arguments.output and model.proto is None and not is_text:
+        raise FormatError(
+            "-o cannot write TFLite or Circle, which have no way to store a formula; "
+            "use --json, or `loco print -o`"
+        )
+    model.infer()
+    hints = [] if arguments.json else _hints(model)  # this reads the proto, which writing changes
+    if arguments.output:
+        _write(model, arguments.output)
+    if arguments.json:
+        print(json.dumps(report.as_json(model.graph)))
+    else:
+        _summarize(model, hints)
+    return 0
+
+
+def _write(model: models.Model, path: Path) -> None:
+    if model.proto is None:
+        from loco import text
+
+        text.save(model.graph, path)
+        return
+    from loco.dialects.onnx.annotations import annotate
+    from loco.dialects.onnx.model_files import save_model
+
+    if path.suffix.lower() in (".loco", ".tflite", ".circle"):
+        raise FormatError(f"-o writes ONNX, not {path.suffix}; `loco print -o` writes .loco files")
+    annotate(model.graph)
+    save_model(model.proto, path, model.arguments.model.parent)
+
+
+def _print_types(title: str, types: Iterable[tuple[str, Type]]) -> None:
+    print_table(title, [(name, str(type_)) for name, type_ in types])
+
+
+def _summarize(model: models.Model, hints: list[str]) -> None:
+    graph = model.graph
+    _print_types("inputs", ((pull.label, input_type(pull)) for pull in graph.inputs))
+    _print_types("outputs", ((push.label, type_of(push)) for push in graph.outputs))
+    if model.arguments.all:
+        _print_types("tensors", report.tensor_types(graph).items())
+    print_table("conditions", [(c.kind, str(c.condition), str(c.node)) for c in conditions(graph)])
+    counts = report.tally(graph)
+    parts = [f"{counts['exact']} of {counts.total()} tensors are exact"]
+    if counts["open"]:
+        parts.append(f"{counts['open']} have a size that the input dims do not determine")
+    if counts["unknown"]:
+        parts.append(f"{counts['unknown']} have an unknown rank or dtype")
+    print("; ".join(parts), *map(printable, hints), sep="\n")
+
+
+def _hints(model: models.Model) -> list[str]:
+    hints = []
+    if unruled := report.ops_without_rules(model.graph):
+        names = ", ".join(f"{name} ({count})" for name, count in sorted(unruled.items()))
+        hints.append(f"ops without a rule: {names}; --plugin can supply rules")
+    counts = report.tally(model.graph)
+    defaults = {tensor.name for tensor in model.proto.graph.initializer} if model.proto else set()
+    if counts["exact"] < counts.total() and any(
+        pull.name in defaults for pull in model.graph.inputs
+    ):
+        fixed = model.reread(constant_initializers=True, input=[], dim=[])
+        plain = model.reread(input=[], dim=[])
+        if not fixed.check() and not plain.check():
+            gain = report.tally(fixed.graph)["exact"] - report.tally(plain.graph)["exact"]
+            if gain > 0:
+                hints.append(
+                    f"{gain} more would be exact with --constant-initializers, if no caller "
+                    "overrides the initializers that are also inputs"
+                )
+    return hints

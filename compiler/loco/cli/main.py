@@ -1,0 +1,84 @@
+"""Parses the command line, and turns every failure into a message and an exit code."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from loco import GraphError, LocoError, ShapeError
+from loco.cli import draw, explain, infer, show
+from loco.cli.terminal import printable
+
+_COMMANDS = {"infer": infer, "explain": explain, "print": show, "draw": draw}
+_MAX_ERRORS_SHOWN = 10
+
+INCONSISTENT, UNUSABLE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # too slow to load for every run
+
+        print(f"loco {version('loco-ir')}")
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="loco",
+        description="Exact symbolic shapes for ONNX, TFLite and Circle models, and .loco graphs.",
+        epilog="Exit status: 1 for an inconsistent model, 2 for bad usage or an unreadable file.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        arguments = _parser().parse_args(argv)
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _abandon_stdout()
+        return BROKEN_PIPE
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except ExceptionGroup as group:
+        for error in group.exceptions[:_MAX_ERRORS_SHOWN]:
+            _complain(error)
+        if (hidden := len(group.exceptions) - _MAX_ERRORS_SHOWN) > 0:
+            _complain(f"and {hidden} more")
+        return INCONSISTENT
+    except (ShapeError, GraphError) as error:
+        _complain(error)
+        return INCONSISTENT
+    except (LocoError, ModuleNotFoundError) as error:
+        _complain(error)
+        return UNUSABLE
+    except MemoryError:
+        _complain("out of memory")
+        return UNUSABLE
+    except OSError as error:
+        _complain(f"{error.filename or 'the output'}: {error.strerror or error}")
+        if error.filename is None:
+            _abandon_stdout()
+        return UNUSABLE
+    return status
+
+
+def _complain(error: object) -> None:
+    print("loco: error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+
+
+def _abandon_stdout() -> None:
+    """Keep Python from failing again when it flushes on exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

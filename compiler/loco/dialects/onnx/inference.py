@@ -1,0 +1,49 @@
+"""Shape inference on whole ONNX models."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+
+from onnx import ModelProto
+
+from loco import FormatError, apply
+from loco.dialects.onnx.annotations import annotate
+from loco.dialects.onnx.reader import read_model
+from loco.inference import provided_rules
+from loco.symbolic import Claim, DimLike
+
+
+def infer_shapes(
+    model: ModelProto,
+    *,
+    inputs: Mapping[str, Sequence[DimLike]] | None = None,
+    declare: Iterable[Claim | str] = (),
+    assume: bool = True,
+    constant_initializers: bool = False,
+    folder: str | os.PathLike[str] | None = None,
+) -> ModelProto:
+    """A copy of the model in which every tensor has its dtype and a formula for each dim.
+
+    The conditions on the input dims go into `metadata_props`, as JSON under `loco.conditions`.
+
+    Args:
+        inputs: Shapes to use instead of the stored ones, by input name.
+        declare: Facts about the input dims, such as `"batch == 1"` or `"1 <= seq <= 512"`.
+        assume: Whether formulas may rest on reported assumptions.
+        constant_initializers: Treat initializers that are also inputs as constants.
+        folder: The model's folder, for small constants that are stored externally.
+
+    Raises:
+        ShapeError: If the model is inconsistent.
+    """
+    if not isinstance(model, ModelProto):
+        raise FormatError(f"infer_shapes takes a ModelProto, not {type(model).__name__}")
+    result = ModelProto()
+    result.CopyFrom(model)
+    graph = read_model(
+        result, inputs=inputs, constant_initializers=constant_initializers, folder=folder
+    )
+    for condition in [declare] if isinstance(declare, str) else declare:
+        graph.declare(condition)
+    apply(*provided_rules(), assume=assume).to(graph)
+    annotate(graph)
+    return result

@@ -1,0 +1,224 @@
+"""Ops on sequences and optionals."""
+
+from collections.abc import Sequence
+
+from loco import (
+    UNKNOWN,
+    Context,
+    Declined,
+    Results,
+    ShapeError,
+    TensorType,
+    Type,
+    Value,
+    bool_,
+    int64,
+    op,
+    shapes,
+)
+from loco.dialects.onnx.dtypes import from_onnx
+from loco.dialects.onnx.ops.base import ONNX, OnnxOp, OnnxRule
+from loco.dialects.onnx.ops.joining import concatenated
+from loco.symbolic import ceil_div, equal
+from loco.types import OptionalType, SequenceType, sequence_of, shared_dims
+
+_MAX_LISTED = 1024  # the longest sequence whose tensors are followed one by one
+
+
+@op(ONNX)
+class SequenceEmpty(OnnxOp):
+    dtype: int = 1
+
+
+@op(ONNX)
+class SequenceConstruct(OnnxOp):
+    inputs: Sequence[Value]
+
+
+@op(ONNX)
+class SequenceInsert(OnnxOp):
+    sequence: Value
+    tensor: Value
+    at: Value | None = None
+
+
+@op(ONNX)
+class SequenceErase(OnnxOp):
+    sequence: Value
+    at: Value | None = None
+
+
+@op(ONNX)
+class SequenceAt(OnnxOp):
+    sequence: Value
+    at: Value
+
+
+@op(ONNX)
+class SequenceLength(OnnxOp):
+    sequence: Value
+
+
+@op(ONNX)
+class SplitToSequence(OnnxOp):
+    x: Value
+    split: Value | None = None
+    axis: int = 0
+    keepdims: int = 1
+
+
+@op(ONNX)
+class ConcatFromSequence(OnnxOp):
+    sequence: Value
+    axis: int
+    new_axis: int = 0
+
+
+@op(ONNX)
+class Optional(OnnxOp):
+    x: Value | None = None
+    type: Type = UNKNOWN
+
+
+@op(ONNX)
+class OptionalHasElement(OnnxOp):
+    x: Value | None = None
+
+
+@op(ONNX)
+class OptionalGetElement(OnnxOp):
+    x: Value
+
+
+def sequence_type(context: Context, operand: Value) -> SequenceType:
+    """The type of an operand that must be a sequence."""
+    type_ = context.type(operand)
+    if type_ is UNKNOWN:
+        return SequenceType(None)
+    if not isinstance(type_, SequenceType):
+        if isinstance(type_, TensorType):
+            raise ShapeError(f"{operand.label} must be a sequence, not {type_}")
+        raise Declined(f"nothing is known of what {type_} holds")
+    return type_
+
+
+def any_tensor(context: Context, sequence: SequenceType) -> TensorType:
+    """The type of one tensor from a sequence, whichever it is."""
+    if sequence.dims is None:
+        return TensorType(sequence.dtype, None)
+    return TensorType(sequence.dtype, [context.fresh() if d is None else d for d in sequence.dims])
+
+
+def _position(
+    context: Context, operand: Value | None, default: int, length: int, *, spare: int = 0
+) -> int | None:
+    position = default if operand is None else context.value(operand)
+    if not isinstance(position, int):
+        return None
+    if not -length <= position < length + spare:
+        raise ShapeError(f"position {position} is out of range for {length} tensors")
+    return position
+
+
+class ContainerRules(OnnxRule):
+    def visit_SequenceEmpty(self, node: SequenceEmpty, context: Context) -> Results:
+        return SequenceType(from_onnx(node.dtype), None, 0, ())
+
+    def visit_SequenceConstruct(self, node: SequenceConstruct, context: Context) -> Results:
+        return sequence_of(map(context.tensor, node.inputs))
+
+    def visit_SequenceInsert(self, node: SequenceInsert, context: Context) -> Results:
+        old, new = sequence_type(context, node.sequence), context.tensor(node.tensor)
+        if old.dtype and new.dtype and old.dtype is not new.dtype:
+            raise ShapeError(f"dtypes differ: {old.dtype} and {new.dtype}")
+        if old.tensors is not None and (count := len(old.tensors)) < _MAX_LISTED:
+            at = _position(context, node.at, count, count, spare=1)
+            if at is not None:
+                return sequence_of((*old.tensors[:at], new, *old.tensors[at:]))
+        dims = new.known_dims if old.length == 0 else shared_dims([old.dims, new.known_dims])
+        return SequenceType(
+            old.dtype or new.dtype, dims, None if old.length is None else old.length + 1
+        )
+
+    def visit_SequenceErase(self, node: SequenceErase, context: Context) -> Results:
+        old = sequence_type(context, node.sequence)
+        if old.tensors is not None:
+            tensors, at = list(old.tensors), _position(context, node.at, -1, len(old.tensors))
+            if at is not None and len(tensors) > 1:
+                del tensors[at]
+                return sequence_of(tensors)
+        if old.length is not None:
+            context.require(old.length >= 1, "the sequence is empty")
+        return SequenceType(old.dtype, old.dims, None if old.length is None else old.length - 1)
+
+    def visit_SequenceAt(self, node: SequenceAt, context: Context) -> Results:
+        sequence = sequence_type(context, node.sequence)
+        if sequence.tensors is not None:
+            at = _position(context, node.at, 0, len(sequence.tensors))
+            if at is not None:
+                return sequence.tensors[at]
+        return any_tensor(context, sequence)
+
+    def visit_SequenceLength(self, node: SequenceLength, context: Context) -> Results:
+        length = sequence_type(context, node.sequence).length
+        return TensorType(int64, (), items=(context.fresh() if length is None else length,))
+
+    def visit_SplitToSequence(self, node: SplitToSequence, context: Context) -> Results:
+        x = context.tensor(node.x)
+        split = None if node.split is None else context.tensor(node.split)
+        if x.known_dims is None:
+            return SequenceType(x.dtype)
+        axis = shapes.normalize_axis(node.axis, x.rank)
+        size, before, after = x.dims[axis], x.dims[:axis], x.dims[axis + 1 :]
+        if node.split is None or split is None:
+            return SequenceType(x.dtype, (*before, *[1] * bool(node.keepdims), *after), size)
+        if split.static_dims is None:
+            return SequenceType(x.dtype, (*before, None, *after))
+        if split.rank:
+            pieces = shapes.split(context, x.dims, axis, context.values(node.split))
+            return sequence_of(map(x.with_dims, pieces))
+        piece = context.value(node.split)
+        context.require(piece >= 1, "a piece must not be empty")
+        count = context.simplify(ceil_div(size, piece))
+        if isinstance(count, int) and 0 < count <= _MAX_LISTED:
+            sizes = [*[piece] * (count - 1), size - piece * (count - 1)]
+            return sequence_of(x.with_dims((*before, n, *after)) for n in sizes)
+        is_even = context.proves(equal(size % piece, 0))
+        return SequenceType(x.dtype, (*before, piece if is_even else None, *after), count)
+
+    def visit_ConcatFromSequence(self, node: ConcatFromSequence, context: Context) -> Results:
+        sequence = sequence_type(context, node.sequence)
+        if sequence.tensors and not node.new_axis:
+            return TensorType(sequence.dtype, concatenated(context, sequence.tensors, node.axis))
+        if sequence.tensors and all(tensor.known_dims is not None for tensor in sequence.tensors):
+            stacked = shapes.stack(context, [tensor.dims for tensor in sequence.tensors], node.axis)
+            return TensorType(sequence.dtype, stacked)
+        one = any_tensor(context, sequence)
+        if sequence.dims is None:
+            return one
+        length = context.fresh() if sequence.length is None else sequence.length
+        dims = shapes.unsqueeze(one.dims, [node.axis]) if node.new_axis else one.dims
+        axis = shapes.normalize_axis(node.axis, len(dims))
+        is_ragged = not node.new_axis and sequence.dims[axis] is None
+        return one.with_dims(
+            dims if is_ragged else shapes.with_dim(dims, axis, dims[axis] * length)
+        )
+
+    def visit_Optional(self, node: Optional, context: Context) -> Results:
+        return (
+            OptionalType(node.type, False)
+            if node.x is None
+            else OptionalType(context.type(node.x), True)
+        )
+
+    def visit_OptionalHasElement(self, node: OptionalHasElement, context: Context) -> Results:
+        type_ = None if node.x is None else context.type(node.x)
+        present = type_.present if isinstance(type_, OptionalType) else type_ is not None
+        is_known = present is not None and type_ is not UNKNOWN
+        return TensorType(bool_, (), items=(int(bool(present)),) if is_known else None)
+
+    def visit_OptionalGetElement(self, node: OptionalGetElement, context: Context) -> Results:
+        type_ = context.type(node.x)
+        if isinstance(type_, OptionalType) and type_.present is False:
+            raise ShapeError("the optional is always empty")
+        return type_.element if isinstance(type_, OptionalType) else type_

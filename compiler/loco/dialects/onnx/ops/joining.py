@@ -1,0 +1,159 @@
+"""Ops that join, cut, pad and repeat."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from loco import (
+    Array,
+    Context,
+    Declined,
+    Dim,
+    Evaluation,
+    Results,
+    ShapeError,
+    TensorType,
+    Value,
+    op,
+    shapes,
+)
+from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxOp, OnnxRule, integers_if_known
+from loco.symbolic import ceil_div
+
+
+@op(ONNX)
+class Concat(OnnxOp):
+    inputs: Sequence[Value]
+    axis: int
+
+    def compute(self, run: Evaluation) -> Array:
+        return np.concatenate([run[x] for x in self.inputs], self.axis)
+
+
+@op(ONNX)
+class Split(OnnxNode):
+    x: Value
+    split: Value | None = None
+    axis: int = 0
+    num_outputs: int | None = None
+    split_attribute: Ints | None = None
+
+    def compute(self, run: Evaluation) -> list[Array]:
+        sizes = [run.shape(index)[self.axis] for index in range(self.outputs - 1)]
+        return np.split(run[self.x], list(itertools.accumulate(sizes)), self.axis)
+
+
+@op(ONNX)
+class Pad(OnnxOp):
+    x: Value
+    pads: Value | None = None
+    constant_value: Value | None = None
+    axes: Value | None = None
+    mode: str = "constant"
+    pads_attribute: Ints | None = None
+    value: float | None = None
+
+    def compute(self, run: Evaluation) -> Array:
+        x = run[self.x]
+        pads = self.pads_attribute if self.pads is None else run.ints(self.pads)
+        if self.mode != "constant" or self.axes is not None or not pads or min(pads) < 0:
+            raise Declined("only plain padding has a kernel")
+        if x.dtype.kind == "O" and run.dtype().kind == "string":
+            raise Declined("strings are not padded")
+        fill = np.array(self.value or 0, run.dtype().numpy)
+        fill = fill if self.constant_value is None else run[self.constant_value]
+        if fill.size != 1:
+            raise Declined("the fill value is not a scalar")
+        result = np.full(run.shape(), fill.item(), np.result_type(x, fill))
+        result[tuple(slice(pad, pad + size) for pad, size in zip(pads, x.shape, strict=False))] = x
+        return result
+
+
+@op(ONNX)
+class Tile(OnnxOp):
+    x: Value
+    repeats: Value
+
+    def compute(self, run: Evaluation) -> Array:
+        return np.tile(run[self.x], run.ints(self.repeats))
+
+
+@op(ONNX)
+class CenterCropPad(OnnxOp):
+    x: Value
+    shape: Value
+    axes: Ints | None = None
+
+
+def concatenated(context: Context, tensors: Sequence[TensorType], axis: int) -> shapes.Dims | None:
+    """The dims of a concatenation in which some ranks may be unknown."""
+    known = [tensor.dims for tensor in tensors if tensor.known_dims is not None]
+    if len(known) == len(tensors):
+        return shapes.concat(context, known, axis)
+    if not known:
+        return None
+    return shapes.with_dim(shapes.concat(context, known, axis), axis, context.fresh())
+
+
+def _equal_pieces(node: Split, context: Context, size: Dim) -> list[Dim]:
+    if node.num_outputs is None:
+        return [shapes.divide_evenly(context, size, node.outputs)] * node.outputs
+    if node.num_outputs != node.outputs:
+        raise ShapeError(f"num_outputs is {node.num_outputs}, but there are {node.outputs}")
+    piece = context.simplify(ceil_div(size, node.outputs))
+    return [*[piece] * (node.outputs - 1), size - piece * (node.outputs - 1)]
+
+
+class JoiningRules(OnnxRule):
+    def visit_Concat(self, node: Concat, context: Context) -> Results:
+        dims = concatenated(context, [context.tensor(x) for x in node.inputs], node.axis)
+        return TensorType(context.dtype(*node.inputs), dims)
+
+    def visit_Split(self, node: Split, context: Context) -> Results:
+        x = context.tensor(node.x)
+        sizes: Sequence[Dim] | None = node.split_attribute
+        if node.split is not None:
+            is_counted = context.tensor(node.split).static_dims is not None
+            sizes = context.values(node.split) if is_counted else context.fresh_dims(node.outputs)
+        if not sizes:
+            sizes = _equal_pieces(node, context, x.dims[shapes.normalize_axis(node.axis, x.rank)])
+        if len(sizes) != node.outputs:
+            raise ShapeError(f"there are {len(sizes)} sizes for {node.outputs} outputs")
+        return [x.with_dims(dims) for dims in shapes.split(context, x.dims, node.axis, sizes)]
+
+    def visit_Pad(self, node: Pad, context: Context) -> Results:
+        x = context.tensor(node.x)
+        axes = range(x.rank) if node.axes is None else integers_if_known(context, node.axes)
+        if axes is None or (node.pads and context.tensor(node.pads).static_dims is None):
+            return x.with_dims(context.fresh_dims(x.rank))
+        pads = (node.pads_attribute or ()) if node.pads is None else context.values(node.pads)
+        if len(pads) != 2 * len(axes):
+            raise ShapeError(f"{len(axes)} axes need {2 * len(axes)} pads, not {len(pads)}")
+        before: list[Dim] = [0] * x.rank
+        after = before.copy()
+        for index, axis in enumerate(shapes.normalize_axes(axes, x.rank)):
+            before[axis], after[axis] = pads[index], pads[index + len(axes)]
+        return x.with_dims(shapes.pad(context, x.dims, before, after))
+
+    def visit_Tile(self, node: Tile, context: Context) -> Results:
+        if context.tensor(node.repeats).static_dims is None:
+            return context.rearranged(node.x, context.fresh_dims(len(context.dims(node.x))))
+        repeats = context.values(node.repeats)
+        dims = context.dims(node.x, rank=len(repeats))
+        return context.rearranged(node.x, shapes.tile(context, dims, repeats))
+
+    def visit_CenterCropPad(self, node: CenterCropPad, context: Context) -> Results:
+        x = context.tensor(node.x)
+        return x.with_dims(with_sizes(context, x.dims, node.axes, context.values(node.shape)))
+
+
+def with_sizes(
+    context: Context, dims: shapes.Dims, axes: Ints | None, sizes: Sequence[Dim]
+) -> shapes.Dims:
+    """The dims with new sizes on `axes`, or on all axes."""
+    axes = shapes.normalize_axes(axes or range(len(dims)), len(dims))
+    if len(axes) != len(sizes):
+        raise ShapeError(f"{len(axes)} axes need as many sizes, not {len(sizes)}")
+    new = dict(zip(axes, shapes.non_negative(context, sizes), strict=True))
+    return tuple(new.get(axis, dim) for axis, dim in enumerate(dims))

@@ -1,0 +1,170 @@
+"""Ops that ask for a shape, or give the same elements another one."""
+
+import numpy as np
+
+from loco import (
+    Array,
+    Context,
+    Dim,
+    Evaluation,
+    Results,
+    ShapeError,
+    TensorType,
+    Value,
+    equal,
+    int64,
+    op,
+    shapes,
+)
+from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxOp, OnnxRule, integers_if_known
+from loco.symbolic import indicator, product, select
+
+
+@op(ONNX)
+class Shape(OnnxOp):
+    x: Value
+    start: int = 0
+    end: int | None = None
+
+    def compute(self, run: Evaluation) -> Array:
+        return _sizes(run.tensor(self.x).dims[self.start : self.end])
+
+
+@op(ONNX)
+class Size(OnnxOp):
+    x: Value
+
+    def compute(self, run: Evaluation) -> Array:
+        return _sizes((product(run.tensor(self.x).dims),)).reshape(())
+
+
+def _sizes(dims: shapes.Dims) -> Array:
+    is_numeric = all(isinstance(dim, int) and dim < 2**63 for dim in dims)
+    return np.array(dims, dtype=np.int64 if is_numeric else object)
+
+
+@op(ONNX, family=True)
+class View(OnnxOp):
+    """The elements of `x`, in the same order."""
+
+    x: Value
+
+    def compute(self, run: Evaluation) -> Array:
+        return run[self.x].reshape(run.shape())
+
+
+@op(ONNX)
+class Reshape(View):
+    shape: Value
+    allowzero: int = 0
+
+
+@op(ONNX)
+class Flatten(View):
+    axis: int = 1
+
+
+@op(ONNX)
+class Squeeze(View):
+    axes: Value | None = None
+    axes_attribute: Ints | None = None
+
+
+@op(ONNX)
+class Unsqueeze(View):
+    axes: Value | None = None
+    axes_attribute: Ints | None = None
+
+
+@op(ONNX)
+class Transpose(OnnxOp):
+    x: Value
+    perm: Ints | None = None
+
+    def compute(self, run: Evaluation) -> Array:
+        return run[self.x].transpose(self.perm)
+
+
+@op(ONNX)
+class Expand(OnnxOp):
+    x: Value
+    shape: Value
+
+    def compute(self, run: Evaluation) -> Array:
+        return np.broadcast_to(run[self.x], run.shape())
+
+
+def _target_dim(context: Context, wanted: Dim, copied: Dim | None) -> Dim:
+    """One entry of Reshape's target, where 0 means `copied`, the input's dim on that axis."""
+    if wanted == copied or context.proves(wanted >= 1) or context.proves(wanted < 0):
+        return wanted
+    if copied is None:
+        context.require(
+            wanted >= 1 if context.proves(wanted >= 0) else wanted != 0, "0 has no dim to copy"
+        )
+        return wanted
+    if wanted == 0:
+        return copied
+    with context.supposing(equal(wanted, 0)):
+        is_harmless = context.proves(equal(copied, 0))
+    if is_harmless or context.assume(wanted >= 1):
+        return wanted
+    if context.assume(wanted >= 0):
+        return context.simplify(select(indicator(wanted >= 1), wanted, copied))
+    return context.fresh(None)
+
+
+class ReshapingRules(OnnxRule):
+    def visit_Shape(self, node: Shape, context: Context) -> Results:
+        dims = context.tensor(node.x).known_dims
+        return TensorType(
+            int64, [context.fresh() if dims is None else len(dims[node.start : node.end])]
+        )
+
+    def visit_Size(self, node: Size, context: Context) -> Results:
+        return TensorType(int64, ())
+
+    def visit_Reshape(self, node: Reshape, context: Context) -> Results:
+        context.dims(node.shape, rank=1)
+        dims, target = context.tensor(node.x).known_dims, context.values(node.shape)
+        if not node.allowzero:
+            resolved = []
+            for axis, wanted in enumerate(target):
+                if dims is not None:
+                    wanted = _target_dim(context, wanted, dims[axis] if axis < len(dims) else None)
+                elif wanted != -1 and not context.assume(wanted >= 1):
+                    wanted = context.fresh()
+                resolved.append(wanted)
+            target = tuple(resolved)
+        return context.rearranged(node.x, shapes.reshape(context, dims, target))
+
+    def visit_Flatten(self, node: Flatten, context: Context) -> Results:
+        dims = context.tensor(node.x).known_dims
+        flat = context.fresh_dims(2) if dims is None else shapes.flatten(dims, node.axis)
+        return context.rearranged(node.x, flat)
+
+    def visit_Squeeze(self, node: Squeeze, context: Context) -> Results:
+        dims, axes = context.dims(node.x), node.axes_attribute
+        if node.axes is not None and (axes := integers_if_known(context, node.axes)) is None:
+            rank = len(dims) - len(context.items(node.axes))
+            return context.rearranged(node.x, context.fresh_dims(rank))
+        return context.rearranged(node.x, shapes.squeeze(context, dims, axes or None))
+
+    def visit_Unsqueeze(self, node: Unsqueeze, context: Context) -> Results:
+        dims, axes = context.dims(node.x), node.axes_attribute
+        if node.axes is not None and (axes := integers_if_known(context, node.axes)) is None:
+            rank = len(dims) + len(context.items(node.axes))
+            return context.rearranged(node.x, context.fresh_dims(rank))
+        if axes is None:
+            raise ShapeError("the axes are missing")
+        return context.rearranged(node.x, shapes.unsqueeze(dims, axes))
+
+    def visit_Transpose(self, node: Transpose, context: Context) -> Results:
+        if node.perm is None:
+            return context.rearranged(node.x, context.dims(node.x)[::-1])
+        dims = context.dims(node.x, rank=len(node.perm))
+        return context.rearranged(node.x, shapes.transpose(dims, node.perm))
+
+    def visit_Expand(self, node: Expand, context: Context) -> Results:
+        target = shapes.non_negative(context, context.values(node.shape))
+        return context.rearranged(node.x, shapes.broadcast(context, context.dims(node.x), target))
