@@ -1,0 +1,101 @@
+"""Makes a node of an operator, guided by the fields of its class."""
+
+import functools
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+
+from loco import DType, FormatError, Graph, Node, Value
+from loco.dialects.tflite.dtypes import DTYPE_BY_CODE
+from loco.dialects.tflite.flatbuffer import Operator, plain_name
+from loco.dialects.tflite.ops import TFLITE, BasicLSTM
+from loco.dialects.tflite.tensors import StoredTensor
+from loco.ir import Field
+
+_CLASSES = {plain_name(name): cls for name, cls in TFLITE.ops.items()}
+_OPTION_NAMES = {"composite_name": "name"}  # every node has a field called `name` already
+_BASIC_KERNEL = 1
+
+_FROM_RESULTS: dict[str, Callable[[Sequence[StoredTensor]], Any]] = {
+    "dtype": lambda results: results[0].dtype,
+    "index_dtype": lambda results: results[-1].dtype,
+    "stored": lambda results: results[0].type,
+}
+"""The fields that runtimes take from an operator's output tensors, whatever its options say."""
+
+
+def class_for(operator: Operator) -> type[Node] | None:
+    """The operator's class, or None if it has no rule."""
+    if operator.op_type == "LSTM" and operator.options.get("kerneltype") == _BASIC_KERNEL:
+        return BasicLSTM
+    return None if operator.is_custom else _CLASSES.get(plain_name(operator.op_type))
+
+
+def subgraphs_of(operator: Operator) -> dict[str, int]:
+    """The index of the subgraph for each of the node's regions."""
+    cls = class_for(operator)
+    names = () if cls is None else cls.schema.region_names
+    return {name: operator.options.get(plain_name(name) + "index", 0) for name in names}
+
+
+def make_node(
+    cls: type[Node],
+    operator: Operator,
+    operands: Sequence[Value | None],
+    results: Sequence[StoredTensor],
+    regions: dict[str, Graph],
+) -> Node:
+    """The node for an operator. Raises `FormatError` if the operator does not fit its class."""
+    fields: dict[str, Any] = _operand_fields(cls, operands) | regions
+    for field, option, convert in _attributes(cls):
+        if field.name in _FROM_RESULTS and results:
+            fields[field.name] = _FROM_RESULTS[field.name](results)
+        elif option in operator.options:
+            try:
+                fields[field.name] = convert(operator.options[option])
+            except ValueError:
+                raise FormatError(f"{field.name} cannot be {operator.options[option]}") from None
+        if field.default is attrs.NOTHING and fields.get(field.name) is None:
+            raise FormatError(f"it has no {field.name}")
+    node = cls(**fields)
+    if node.result_count != len(results):
+        raise FormatError(f"it has {len(results)} outputs, where {node.result_count} are needed")
+    return node
+
+
+def _operand_fields(cls: type[Node], operands: Sequence[Value | None]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for position, field in enumerate(cls.schema.operand_fields):
+        if field.role == "variadic":  # it is always the last
+            rest = tuple(operands[position:])
+            if None in rest and typing.get_args(field.annotation) == (Value,):
+                raise FormatError(f"one of its {field.name} is missing")
+            return fields | {field.name: rest}
+        fields[field.name] = operands[position] if position < len(operands) else None
+        if fields[field.name] is None and field.role == "operand":
+            raise FormatError(f"its input {position} ({field.name}) is missing")
+    if any(operands[len(fields) :]):
+        raise FormatError(f"it has {len(operands)} inputs, but takes at most {len(fields)}")
+    return fields
+
+
+@functools.cache
+def _attributes(cls: type[Node]) -> list[tuple[Field, str, Callable[[Any], Any]]]:
+    """Each attribute, the option that fills it, and the function that converts that."""
+    return [
+        (field, plain_name(_OPTION_NAMES.get(field.name, field.name)), _converter(field.annotation))
+        for field in cls.schema.fields
+        if field.role == "attribute"
+    ]
+
+
+def _converter(annotation: Any) -> Callable[[Any], Any]:
+    if annotation is str:
+        return lambda raw: raw.decode(errors="backslashreplace")
+    if typing.get_origin(annotation) is tuple:
+        return lambda vector: tuple(vector.tolist())
+    if DType in typing.get_args(annotation):  # the code 0, float32, stands for "not set" here
+        return lambda code: DTYPE_BY_CODE.get(code) if code else None
+    return annotation  # type: ignore[no-any-return]  # bool, int, float, bytes or an enum

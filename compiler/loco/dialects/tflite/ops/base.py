@@ -1,0 +1,118 @@
+"""The dialect, and what its ops share.
+
+A class is named after its operator in the schema (`CONV_2D` is `Conv2D`), its operands are in the
+operator's order, and its attributes are named after the operator's options. The reader needs
+nothing else. A result has the dtype in the op's `dtype`, or failing that the dtype of its `x`.
+"""
+
+import enum
+from collections.abc import Iterable
+from typing import Any
+
+from loco import (
+    Array,
+    Context,
+    Declined,
+    Dialect,
+    Dim,
+    DType,
+    Evaluation,
+    Op,
+    ShapeError,
+    TensorType,
+    Value,
+    op,
+    shapes,
+)
+from loco.symbolic import product
+
+TFLITE = Dialect("tflite")
+
+
+class Activation(enum.Enum):
+    """A function that is fused into an op's result."""
+
+    NONE = 0
+    RELU = 1
+    RELU_N1_TO_1 = 2
+    RELU6 = 3
+    TANH = 4
+    SIGN_BIT = 5
+
+
+@op(TFLITE, family=True)
+class Unary(Op):
+    """An op whose result has the shape of `x`, unless it has a rule of its own."""
+
+    x: Value
+
+
+@op(TFLITE, family=True, kw_only=True)
+class Fused(Op):
+    """An op that may apply an activation to its result."""
+
+    fused_activation_function: Activation = Activation.NONE
+
+
+@op(TFLITE, family=True)
+class View(Op):
+    """An op that gives the elements of `x`, in the same order, another shape."""
+
+    x: Value
+
+    def compute(self, run: Evaluation) -> Array:
+        return run[self.x].reshape(run.shape())
+
+
+def result(node: Any, context: Context, dims: Iterable[Dim] | None) -> TensorType:
+    """A result of `node` that has these dims."""
+    dtype: DType | None = getattr(node, "dtype", None)
+    if dtype is None and hasattr(node, "x"):
+        dtype = context.dtype(node.x)
+    return TensorType(dtype, dims)
+
+
+def sizes(context: Context, operand: Value, count: int | None = None) -> shapes.Dims:
+    """The elements of an operand that lists sizes, of which there must be `count` if given."""
+    values = context.values(operand)
+    if count not in (None, len(values)):
+        raise ShapeError(f"{operand.label} must have {count} elements, not {len(values)}")
+    return shapes.non_negative(context, values)
+
+
+def size_or_rest(context: Context, size: Dim, rest: Dim) -> Dim:
+    """What a size means where -1 stands for `rest`."""
+    if context.assume(size >= 0):
+        return size
+    context.require(size >= -1, f"{size} is not a size")
+    return rest if context.proves(size < 0) else context.fresh()
+
+
+def axis_in(context: Context, operand: Value, rank: int) -> int:
+    """The position of the axis that an operand names."""
+    axes = context.ints(operand)
+    if len(axes) != 1:
+        raise ShapeError(f"{operand.label} must name one axis, not {len(axes)}")
+    return shapes.normalize_axis(axes[0], rank)
+
+
+def dims_of_rank_from(context: Context, operand: Value, least: int) -> shapes.Dims:
+    """The dims of an operand that needs `least` axes or more."""
+    dims = context.dims(operand)
+    if len(dims) < least:
+        raise ShapeError(f"{operand.label} must have rank {least} or more, not {len(dims)}")
+    return dims
+
+
+def check_count(context: Context, operand: Value | None, count: Dim, what: str) -> None:
+    """Require an operand of any shape, such as a bias, to have `count` elements."""
+    if operand is not None and (dims := context.tensor(operand).known_dims) is not None:
+        context.unify(product(dims), count, f"the size of {operand.label} and {what}")
+
+
+def unscaled(run: Evaluation, operand: Value) -> Array:
+    """The operand's elements, if they are sure to mean what they say and not to be quantised."""
+    dtype = run.tensor(operand).dtype
+    if dtype is None or (dtype.is_integer and (dtype.bits or 0) < 32):
+        raise Declined("the elements may be quantised")
+    return run[operand]

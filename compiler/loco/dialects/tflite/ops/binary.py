@@ -1,0 +1,226 @@
+"""Elementwise ops of several operands."""
+
+import functools
+from collections.abc import Sequence
+from typing import ClassVar
+
+import loco
+from loco import (
+    Array,
+    Context,
+    Declined,
+    DType,
+    Evaluation,
+    Op,
+    Results,
+    Value,
+    kernels,
+    op,
+    shapes,
+)
+from loco.dialects.tflite.ops.base import TFLITE, Activation, result, unscaled
+
+
+@op(TFLITE, family=True)
+class Binary(Op):
+    """An op whose two operands share a dtype and broadcast."""
+
+    kernel: ClassVar[kernels.Elementwise | None] = None
+    x: Value
+    y: Value
+
+    def compute(self, run: Evaluation) -> Array:
+        if self.kernel is None:
+            raise Declined(f"{type(self).__name__} has no kernel")
+        return self.kernel(run.reasoner, unscaled(run, self.x), unscaled(run, self.y))
+
+
+@op(TFLITE, family=True)
+class Arithmetic(Binary):
+    """A binary op that may apply an activation to its result."""
+
+    fused_activation_function: Activation = Activation.NONE
+
+    def compute(self, run: Evaluation) -> Array:
+        if self.fused_activation_function not in (Activation.NONE, Activation.RELU):
+            raise Declined("the activation has no kernel")
+        value = super().compute(run)
+        is_rectified = self.fused_activation_function is Activation.RELU
+        return kernels.relu(run.reasoner, value) if is_rectified else value
+
+
+@op(TFLITE, family=True)
+class Predicate(Binary):
+    """A binary op that gives truth values."""
+
+    dtype: ClassVar[DType] = loco.bool_
+
+
+@op(TFLITE)
+class Add(Arithmetic):
+    kernel = kernels.add
+    pot_scale_int16: bool = True
+
+
+@op(TFLITE)
+class Sub(Arithmetic):
+    kernel = kernels.subtract
+    pot_scale_int16: bool = True
+
+
+@op(TFLITE)
+class Mul(Arithmetic):
+    kernel = kernels.multiply
+    dtype: DType | None = None
+
+
+@op(TFLITE)
+class Div(Arithmetic):
+    kernel = kernels.divide
+
+
+@op(TFLITE)
+class FloorDiv(Binary):
+    kernel = kernels.floor_divide
+
+
+@op(TFLITE)
+class FloorMod(Binary):
+    kernel = kernels.floor_mod
+
+
+@op(TFLITE)
+class Maximum(Binary):
+    kernel = kernels.maximum
+
+
+@op(TFLITE)
+class Minimum(Binary):
+    kernel = kernels.minimum
+
+
+@op(TFLITE)
+class Pow(Binary):
+    kernel = kernels.power
+
+
+@op(TFLITE)
+class Atan2(Binary):
+    pass
+
+
+@op(TFLITE)
+class BitwiseXor(Binary):
+    pass
+
+
+@op(TFLITE)
+class PRelu(Binary):
+    pass
+
+
+@op(TFLITE)
+class RightShift(Binary):
+    pass
+
+
+@op(TFLITE)
+class SquaredDifference(Binary):
+    pass
+
+
+@op(TFLITE)
+class Equal(Predicate):
+    kernel = kernels.equal
+
+
+@op(TFLITE)
+class Greater(Predicate):
+    kernel = kernels.greater
+
+
+@op(TFLITE)
+class GreaterEqual(Predicate):
+    kernel = kernels.greater_equal
+
+
+@op(TFLITE)
+class Less(Predicate):
+    kernel = kernels.less
+
+
+@op(TFLITE)
+class LessEqual(Predicate):
+    kernel = kernels.less_equal
+
+
+@op(TFLITE)
+class LogicalAnd(Predicate):
+    kernel = kernels.logical_and
+
+
+@op(TFLITE)
+class LogicalOr(Predicate):
+    kernel = kernels.logical_or
+
+
+@op(TFLITE)
+class NotEqual(Predicate):
+    kernel = kernels.not_equal
+
+
+@op(TFLITE)
+class AddN(Op):
+    terms: Sequence[Value]
+
+    @property
+    def x(self) -> Value:
+        return self.terms[0]
+
+    def compute(self, run: Evaluation) -> Array:
+        add = functools.partial(kernels.add, run.reasoner)
+        return functools.reduce(add, [unscaled(run, term) for term in self.terms])
+
+
+@op(TFLITE)
+class SelectV2(Op):
+    condition: Value
+    x: Value
+    y: Value
+
+    def compute(self, run: Evaluation) -> Array:
+        return kernels.select(run[self.condition], run[self.x], run[self.y])
+
+
+@op(TFLITE)
+class Select(SelectV2):
+    """`x` and `y` have one shape. The condition has it too, or picks rows, or is a scalar."""
+
+    def compute(self, run: Evaluation) -> Array:
+        condition, x = run[self.condition], run[self.x]
+        aligned = condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim))
+        return kernels.select(aligned, x, run[self.y]).reshape(run.shape())
+
+
+class BinaryRules(loco.ShapeInferenceRule, dialect=TFLITE):
+    def visit_Binary(self, node: Binary, context: Context) -> Results:
+        context.dtype(node.x, node.y)
+        dims = shapes.broadcast(context, context.dims(node.x), context.dims(node.y))
+        return result(node, context, dims)
+
+    def visit_AddN(self, node: AddN, context: Context) -> Results:
+        _, *dims = shapes.stack(context, [context.dims(term) for term in node.terms], 0)
+        return loco.TensorType(context.dtype(*node.terms), dims)
+
+    def visit_SelectV2(self, node: SelectV2, context: Context) -> Results:
+        dims = shapes.broadcast(context, *map(context.dims, node.operands))
+        return loco.TensorType(context.dtype(node.x, node.y), dims)
+
+    def visit_Select(self, node: Select, context: Context) -> Results:
+        condition, x, y = map(context.dims, node.operands)
+        if {*condition, *x, *y} <= {1}:  # converters mix the ways to spell a single element
+            return result(node, context, x if condition == x == y else None)
+        dims = shapes.same(context, x, y)
+        covered = dims if len(condition) > 1 else dims[: len(condition)]
+        shapes.same(context, condition, covered, "the condition and the choices")
+        return loco.TensorType(context.dtype(node.x, node.y), dims)

@@ -1,0 +1,125 @@
+"""Gathers and scatters."""
+
+import loco
+from loco import (
+    Array,
+    Context,
+    Declined,
+    DType,
+    Evaluation,
+    Node,
+    Op,
+    Results,
+    TensorType,
+    Value,
+    kernels,
+    op,
+    shapes,
+)
+from loco.dialects.tflite.ops.base import TFLITE, dims_of_rank_from, result, sizes
+from loco.symbolic import equal, product
+
+
+@op(TFLITE)
+class Gather(Op):
+    x: Value
+    indices: Value
+    axis: int = 0
+    batch_dims: int = 0
+
+    def compute(self, run: Evaluation) -> Array:
+        if self.batch_dims:
+            raise Declined("a batched gather has no kernel")
+        return kernels.take(run[self.x], run[self.indices], self.axis)
+
+
+@op(TFLITE)
+class GatherND(Op):
+    x: Value
+    indices: Value
+
+
+@op(TFLITE)
+class EmbeddingLookup(Op):
+    """Rows of the table `x`, dequantised if `dtype` is a float and the table is not."""
+
+    ids: Value
+    x: Value
+    dtype: DType | None = None
+
+
+@op(TFLITE, results=2)
+class HashtableLookup(Node):
+    """The rows of `x` whose `keys` match, and whether each was found."""
+
+    lookups: Value
+    keys: Value
+    x: Value
+
+
+@op(TFLITE)
+class ScatterND(Op):
+    indices: Value
+    x: Value
+    shape: Value
+
+
+@op(TFLITE)
+class SparseToDense(Op):
+    indices: Value
+    shape: Value
+    x: Value
+    default_value: Value
+    validate_indices: bool = False
+
+
+@op(TFLITE)
+class OneHot(Op):
+    """`x` is the value at each index, and `off_value` the value everywhere else."""
+
+    indices: Value
+    depth: Value
+    x: Value
+    off_value: Value
+    axis: int = 0
+
+
+class IndexingRules(loco.ShapeInferenceRule, dialect=TFLITE):
+    def visit_Gather(self, node: Gather, context: Context) -> Results:
+        dims, indices = context.dims(node.x), context.dims(node.indices)
+        batch_dims = node.batch_dims + len(indices) * (node.batch_dims < 0)
+        gathered = shapes.gather(context, dims, indices, node.axis, batch_dims)
+        _check_indices(context, node.indices, dims[node.axis])
+        return result(node, context, gathered)
+
+    def visit_GatherND(self, node: GatherND, context: Context) -> Results:
+        dims = shapes.gather_nd(context, context.dims(node.x), context.dims(node.indices))
+        return result(node, context, dims)
+
+    def visit_EmbeddingLookup(self, node: EmbeddingLookup, context: Context) -> Results:
+        rows, *rest = dims_of_rank_from(context, node.x, 2)
+        _check_indices(context, node.ids, rows)
+        return result(node, context, [*context.dims(node.ids, 1), *rest])
+
+    def visit_HashtableLookup(self, node: HashtableLookup, context: Context) -> Results:
+        count, dims = context.dims(node.lookups, 1), context.tensor(node.x).known_dims
+        found = None if dims is None else shapes.gather(context, dims, count, 0)
+        return [result(node, context, found), TensorType(loco.uint8, count)]
+
+    def visit_ScatterND(self, node: ScatterND, context: Context) -> Results:
+        return result(node, context, sizes(context, node.shape))
+
+    def visit_SparseToDense(self, node: SparseToDense, context: Context) -> Results:
+        return result(node, context, sizes(context, node.shape))
+
+    def visit_OneHot(self, node: OneHot, context: Context) -> Results:
+        dims = shapes.unsqueeze(context.dims(node.indices), [node.axis])
+        [depth] = sizes(context, node.depth, 1)
+        return result(node, context, shapes.with_dim(dims, node.axis, depth))
+
+
+def _check_indices(context: Context, indices: Value, size: loco.Dim) -> None:
+    """Require indices whose extremes are known, such as positions, to lie on their axis."""
+    if (span := context.span(indices)) is not None:
+        fits = equal(product(context.dims(indices)), 0) | (span[1] < size)
+        context.require(fits, f"index {span[1]} is out of range for size {size}")

@@ -1,0 +1,90 @@
+"""Matrix products, diagonals and the Fourier transform."""
+
+import enum
+from typing import ClassVar
+
+import loco
+from loco import Context, DType, Op, Results, Value, op, shapes
+from loco.dialects.tflite.ops.base import (
+    TFLITE,
+    Fused,
+    Unary,
+    check_count,
+    dims_of_rank_from,
+    result,
+    sizes,
+)
+
+
+class WeightsFormat(enum.Enum):
+    """The order in which a fully connected layer stores its weights."""
+
+    DEFAULT = 0
+    SHUFFLED_4X16_INT8 = 1
+    SHUFFLED_16X1_FLOAT32 = 127
+
+
+@op(TFLITE)
+class FullyConnected(Fused):
+    """The weights are [out, in]. Unless `keep_num_dims`, `x` is first cut into rows of `in`."""
+
+    x: Value
+    weights: Value
+    bias: Value | None = None
+    keep_num_dims: bool = False
+    weights_format: WeightsFormat = WeightsFormat.DEFAULT
+    asymmetric_quantize_inputs: bool = False
+    quantized_bias_type: DType | None = None
+    dtype: DType | None = None
+
+
+@op(TFLITE)
+class BatchMatMul(Op):
+    x: Value
+    y: Value
+    adjoint_lhs: bool = False
+    adjoint_rhs: bool = False
+    asymmetric_quantize_inputs: bool = False
+    dtype: DType | None = None
+
+
+@op(TFLITE)
+class MatrixDiag(Op):
+    x: Value
+
+
+@op(TFLITE)
+class MatrixSetDiag(Unary):
+    diagonal: Value
+
+
+@op(TFLITE)
+class RFFT2D(Op):
+    dtype: ClassVar[DType] = loco.complex64
+    x: Value
+    fft_length: Value
+
+
+class ProductRules(loco.ShapeInferenceRule, dialect=TFLITE):
+    def visit_FullyConnected(self, node: FullyConnected, context: Context) -> Results:
+        units, depth = context.dims(node.weights, 2)
+        check_count(context, node.bias, units, "the number of units")
+        if node.keep_num_dims:
+            rows = context.dims(node.x)
+        else:
+            rows = shapes.reshape(context, context.tensor(node.x).known_dims, (-1, depth))
+        return result(node, context, shapes.matmul(context, rows, (depth, units)))
+
+    def visit_BatchMatMul(self, node: BatchMatMul, context: Context) -> Results:
+        left = shapes.swap_last_axes(dims_of_rank_from(context, node.x, 2), node.adjoint_lhs)
+        right = shapes.swap_last_axes(dims_of_rank_from(context, node.y, 2), node.adjoint_rhs)
+        return result(node, context, shapes.matmul(context, left, right))
+
+    def visit_MatrixDiag(self, node: MatrixDiag, context: Context) -> Results:
+        dims = dims_of_rank_from(context, node.x, 1)
+        return result(node, context, [*dims, dims[-1]])
+
+    def visit_RFFT2D(self, node: RFFT2D, context: Context) -> Results:
+        *batch, _, _ = dims_of_rank_from(context, node.x, 2)
+        height, width = sizes(context, node.fft_length, 2)
+        return result(node, context, [*batch, height, width // 2 + 1])

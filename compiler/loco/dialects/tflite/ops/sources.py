@@ -1,0 +1,162 @@
+"""Ops that make tensors: constants, sizes, ranges and random numbers."""
+
+from typing import ClassVar
+
+import numpy as np
+
+import loco
+from loco import (
+    Array,
+    Context,
+    DType,
+    Evaluation,
+    Op,
+    Results,
+    TensorType,
+    Value,
+    kernels,
+    op,
+    shapes,
+)
+from loco.dialects.tflite.ops.base import TFLITE, result, sizes
+
+
+@op(TFLITE)
+class Const(loco.Literal):
+    """A stored tensor. Its data is missing if it is sparse, compressed or in another file."""
+
+
+@op(TFLITE)
+class BlockConst(Op):
+    """A stored tensor in one of Circle's block formats, whose elements have no dtype."""
+
+    shape: tuple[int, ...]
+    type_code: int
+    buffer: int
+
+
+@op(TFLITE)
+class Shape(Op):
+    x: Value
+    dtype: DType = loco.int32
+
+    def compute(self, run: Evaluation) -> Array:
+        return _vector(run.tensor(self.x).dims, run)
+
+
+@op(TFLITE)
+class Rank(Op):
+    dtype: ClassVar[DType] = loco.int32
+    x: Value
+
+    def compute(self, run: Evaluation) -> Array:
+        return np.array(run.tensor(self.x).rank, np.int32)
+
+
+@op(TFLITE)
+class BroadcastArgs(Op):
+    """The shape to which the shapes in `x` and `y` broadcast."""
+
+    x: Value
+    y: Value
+
+
+@op(TFLITE)
+class Fill(Op):
+    shape: Value
+    x: Value
+
+    def compute(self, run: Evaluation) -> Array:
+        return np.broadcast_to(run[self.x].reshape(()), run.shape())
+
+
+@op(TFLITE)
+class Range(Op):
+    """From `x` up to `limit`."""
+
+    x: Value
+    limit: Value
+    delta: Value
+
+    def compute(self, run: Evaluation) -> Array:
+        if run.dtype().is_float:  # LiteRT adds up the steps, and so their rounding errors
+            start, delta = kernels.concrete(run[self.x]), kernels.concrete(run[self.delta])
+            steps = np.full(run.shape(), delta.reshape(()))
+            steps[:1] = start
+            return np.cumsum(steps)
+        return kernels.arange(run[self.x], run[self.delta], *run.shape())
+
+
+@op(TFLITE, family=True, kw_only=True)
+class Random(Op):
+    """An op that draws random numbers."""
+
+    is_random = True
+    seed: int = 0
+    seed2: int = 0
+    dtype: DType = loco.float32
+
+
+@op(TFLITE)
+class RandomUniform(Random):
+    shape: Value
+
+
+@op(TFLITE)
+class RandomStandardNormal(Random):
+    shape: Value
+
+
+@op(TFLITE)
+class Multinomial(Random):
+    logits: Value
+    num_samples: Value
+
+
+class SourceRules(loco.ShapeInferenceRule, dialect=TFLITE):
+    def visit_BlockConst(self, node: BlockConst, context: Context) -> Results:
+        return TensorType(None, node.shape)
+
+    def visit_Shape(self, node: Shape, context: Context) -> Results:
+        dims = context.tensor(node.x).known_dims
+        return result(node, context, [context.fresh() if dims is None else len(dims)])
+
+    def visit_Rank(self, node: Rank, context: Context) -> Results:
+        return result(node, context, ())
+
+    def visit_BroadcastArgs(self, node: BroadcastArgs, context: Context) -> Results:
+        dims = shapes.broadcast(context, sizes(context, node.x), sizes(context, node.y))
+        return result(node, context, [len(dims)]).with_items(dims)
+
+    def visit_Fill(self, node: Fill, context: Context) -> Results:
+        return result(node, context, sizes(context, node.shape))
+
+    def visit_Range(self, node: Range, context: Context) -> Results:
+        dtype = context.dtype(node.x, node.limit, node.delta)
+        if dtype is None or dtype.is_float:
+            return TensorType(dtype, [_float_range_length(node, context)])
+        start, limit, delta = map(context.value, node.operands)
+        length = shapes.range_length(context, start, limit, delta)
+        span = (start, start + (length - 1) * delta) if context.proves(delta > 0) else None
+        return TensorType(dtype, [length], span=span)
+
+    def visit_RandomUniform(self, node: RandomUniform, context: Context) -> Results:
+        return result(node, context, sizes(context, node.shape))
+
+    def visit_RandomStandardNormal(self, node: RandomStandardNormal, context: Context) -> Results:
+        return result(node, context, sizes(context, node.shape))
+
+    def visit_Multinomial(self, node: Multinomial, context: Context) -> Results:
+        batch, _ = context.dims(node.logits, 2)
+        return result(node, context, [batch, *sizes(context, node.num_samples, 1)])
+
+
+def _vector(dims: shapes.Dims, run: Evaluation) -> Array:
+    is_static = all(isinstance(dim, int) for dim in dims)
+    return np.array(dims, run.dtype().numpy if is_static else object)
+
+
+def _float_range_length(node: Range, context: Context) -> loco.Dim:
+    bounds = [context.constant(operand) for operand in node.operands]
+    numbers = [bound.flat[0] for bound in bounds if bound is not None and bound.size == 1]
+    return kernels.float_range_length(*numbers) if len(numbers) == 3 else context.fresh()

@@ -1,0 +1,125 @@
+"""What a file stores about a tensor: its shapes, its quantisation and its data."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+import loco
+from loco import Array, Declined, DType, FormatError, Tensor, Value
+from loco.dialects.tflite.dtypes import DTYPE_BY_CODE
+from loco.dialects.tflite.ops.stored import StoredType
+
+
+@attrs.frozen
+class Blocks:
+    """Quantisation by blocks of `size` elements, with parameters in tensors of these indices."""
+
+    size: int
+    scales: int
+    zero_points: int
+
+
+@attrs.frozen
+class Quantization:
+    """A stored `q` means `(q - zero_point) * scale`. Several of each run along `axis`.
+
+    Attributes:
+        min: With `max`, the range that calibration saw, if the file has it.
+    """
+
+    scale: tuple[float, ...]
+    zero_point: tuple[int, ...]
+    axis: int = 0
+    min: tuple[float, ...] = ()
+    max: tuple[float, ...] = ()
+    blocks: Blocks | None = None
+
+
+@attrs.frozen
+class TensorInfo:
+    """Where a value is in its file, by the indices that LiteRT uses, and how it is quantised."""
+
+    subgraph: int
+    index: int
+    quantization: Quantization | None
+
+
+class ResultInfos(tuple[TensorInfo, ...]):
+    """The annotation in which a node keeps a `TensorInfo` for each of its results."""
+
+    __slots__ = ()
+
+
+def tensor_info(value: Value) -> TensorInfo | None:
+    """What the file says of a value, or None if the value was not read from one."""
+    infos = value.node.annotation(ResultInfos)
+    return None if infos is None else infos[value.index]
+
+
+class StoredTensor(NamedTuple):
+    """A tensor's entry in a file.
+
+    Attributes:
+        shape: Its dims when the model was converted, with a 1 for each that is dynamic.
+        signature: The same with a -1 for each of those. It may be empty if there are none.
+        has_rank: Tells a scalar from a tensor of unknown rank. Older converters never set it.
+        data: The bytes of its elements, if they are stored plainly.
+    """
+
+    name: str
+    type_code: int
+    shape: tuple[int, ...]
+    signature: tuple[int, ...]
+    has_rank: bool
+    is_variable: bool
+    buffer: int
+    data: Array | None
+    quantization: Quantization | None
+
+    @property
+    def dtype(self) -> DType | None:
+        return DTYPE_BY_CODE.get(self.type_code)
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The dims, with a -1 for each that is dynamic."""
+        return tuple([max(dim, -1) for dim in self.signature or self.shape])
+
+    @property
+    def type(self) -> StoredType:
+        """The type, taking no dims for a scalar only where the file says that it is one."""
+        is_ranked = self.dims or self.has_rank or self.dtype is loco.resource
+        return StoredType(self.dtype, self.dims if is_ranked else None)
+
+    def constant(self, dtype: DType) -> Tensor:
+        """Its elements, which are decoded when they are first needed."""
+        data, shape, count = self.data, self.shape, math.prod(self.shape)
+        if min(shape, default=0) < 0:
+            raise FormatError(f"the constant {self.name!r} has the shape {list(shape)}")
+        needed = 4 * (count + 2) if dtype.bits is None else (count * dtype.bits + 7) // 8
+        if data is not None and len(data) < needed:
+            raise FormatError(f"the constant {self.name!r} has {len(data)} of its {needed} bytes")
+
+        def load() -> Array:
+            if not count:
+                return np.empty(shape, dtype.numpy)
+            if data is None or dtype.kind == "opaque":
+                raise Declined("the file does not hold the elements in plain form")
+            return _elements(data, dtype, count).reshape(shape)
+
+        return Tensor.deferred(dtype, shape, load)
+
+
+def _elements(data: Array, dtype: DType, count: int) -> Array:
+    if dtype.bits is None:  # a count, an offset for each string and one for the end, then the text
+        offsets = np.frombuffer(data, "<i4", count + 1, offset=4).tolist()
+        return np.array([data[a:b].tobytes() for a, b in itertools.pairwise(offsets)], object)
+    if dtype.bits >= 8:
+        return np.frombuffer(data, dtype.numpy, count)
+    # The first element is in the low bits. Shifting to the top and back extends its sign.
+    to_top = np.arange(8 - dtype.bits, -1, -dtype.bits, dtype=np.uint8)
+    raised = (data[:, None] << to_top).view(np.int8 if dtype.kind == "int" else np.uint8)
+    return np.asarray(raised >> (8 - dtype.bits)).ravel()[:count].astype(dtype.numpy)
