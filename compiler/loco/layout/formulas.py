@@ -63,7 +63,7 @@ def transfer_shape(
         Declined: If the answer needs the dtype, or the channels of a grouped filter as numbers.
     """
     source, target = with_options(source, target, groups, cube)
-    return plan(reasoner or Reasoner(), dims, source, target, dtype, shape).result
+    return plan_transfer(reasoner or Reasoner(), dims, source, target, dtype, shape).result
 
 
 def with_options(
@@ -78,7 +78,7 @@ def with_options(
     return first, second
 
 
-def plan(
+def plan_transfer(
     reasoner: Reasoner,
     dims: Sequence[Dim],
     source: Layout,

@@ -1,7 +1,7 @@
 """Moving an array from one layout to another."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from loco.errors import LocoError
 from loco.layout.copying import Array, as_bits, boxes, copy
-from loco.layout.formulas import Plan, plan, with_options
+from loco.layout.formulas import Plan, plan_transfer, with_options
 from loco.layout.layouts import Layout
-from loco.layout.storage import storage_of
+from loco.layout.storage import Storage, storage_of
 from loco.symbolic import Reasoner
 
 _SCRATCH_BYTES = 1 << 20
@@ -43,41 +43,64 @@ def transfer(
         array = np.asarray(array)
     except (TypeError, ValueError, RuntimeError) as error:
         raise LocoError(f"numpy cannot read this data; try loco.Tensor(data): {error}") from None
-    checked = plan(Reasoner(), array.shape, source, target, array.dtype, shape)
+    checked = plan_transfer(Reasoner(), array.shape, source, target, array.dtype, shape)
     if array.dtype.hasobject:
         if source.is_blocked or target.is_blocked:
             raise LocoError("a blocked layout needs elements of a fixed size, not Python objects")
         return array.transpose(checked.order).copy()
-    dims: Any = checked.result
-    is_padded = math.prod(dims) != math.prod(checked.plain)  # type: ignore[arg-type]
-    result = np.zeros(dims, array.dtype) if is_padded else np.empty(dims, array.dtype)
-    if 0 not in checked.plain:
-        _move(as_bits(array), as_bits(result), checked)
+    return _move(as_bits(array), checked).view(array.dtype)
+
+
+def _move(array: Array, plan: Plan) -> Array:
+    plain: Any = plan.plain
+    dims: Any = plan.result
+    # Fresh memory is zero for free, but clearing used memory takes a pass over it.
+    is_sparse = 0 in plain or math.prod(dims) > 2 * math.prod(plain)
+    result = np.zeros(dims, array.dtype) if is_sparse else np.empty(dims, array.dtype)
+    if 0 in plain:
+        return result
+    reader = storage_of(array, plan.source, plain) if plan.source.is_blocked else None
+    if plan.target.is_blocked:
+        writer = storage_of(result, plan.target, [plain[axis] for axis in plan.order])
+        if not is_sparse:
+            writer.clear_padding()
+        if reader:
+            _repack(reader, writer, plan, array.dtype)
+        else:
+            _pack(array.transpose(plan.order), writer)
+    elif reader:
+        _unpack(reader, result.transpose(np.argsort(plan.order)))
+    else:
+        copy(result, array.transpose(plan.order))
     return result
 
 
-def _move(array: Array, result: Array, plan: Plan) -> None:
+def _pack(array: Array, writer: Storage) -> None:
+    for index in _boxes(array.shape, array.itemsize, writer):
+        writer.write(array[index], _origin(index))
+
+
+def _unpack(reader: Storage, array: Array) -> None:
+    for index in _boxes(array.shape, array.itemsize, reader):
+        reader.read(array[index], _origin(index))
+
+
+def _boxes(shape: Sequence[int], itemsize: int, storage: Storage) -> Iterator[tuple[slice, ...]]:
+    items = _SCRATCH_BYTES // itemsize if storage.needs_scratch else math.prod(shape)
+    return boxes(shape, storage.grains, items)
+
+
+def _repack(reader: Storage, writer: Storage, plan: Plan, dtype: np.dtype[Any]) -> None:
+    """Go from one blocked layout to another by way of a small plain box at a time."""
     plain: Any = plan.plain
-    order, back = plan.order, np.argsort(plan.order)
-    reader = storage_of(array, plan.source, plain) if plan.source.is_blocked else None
-    writer = None
-    if plan.target.is_blocked:
-        writer = storage_of(result, plan.target, [plain[axis] for axis in order])
-    grains = list(plain)
-    sides = [(side, axes) for side, axes in [(reader, range(len(plain))), (writer, back)] if side]
-    if len(sides) == 2 or any(side.needs_scratch for side, _ in sides):
-        grains = [
-            math.lcm(*[side.grains[axes[a]] for side, axes in sides]) for a in range(len(plain))
-        ]
-    for index in boxes(plain, grains, _SCRATCH_BYTES // array.itemsize):
-        origin = [span.start for span in index]
-        if reader is None:
-            box = array[index]
-        else:
-            sizes = [span.stop - span.start for span in index]
-            box = np.empty(sizes, array.dtype) if writer else result.transpose(back)[index]
-            reader.read(box, origin)
-        if writer:
-            writer.write(box.transpose(order), [origin[axis] for axis in order])
-        elif reader is None:
-            copy(result, box.transpose(order))
+    grains = list(reader.grains)
+    for axis, grain in zip(plan.order, writer.grains, strict=True):
+        grains[axis] = math.lcm(grains[axis], grain)
+    for index in boxes(plain, grains, _SCRATCH_BYTES // dtype.itemsize):
+        box, origin = np.empty([span.stop - span.start for span in index], dtype), _origin(index)
+        reader.read(box, origin)
+        writer.write(box.transpose(plan.order), [origin[axis] for axis in plan.order])
+
+
+def _origin(index: tuple[slice, ...]) -> list[int]:
+    return [span.start for span in index]

@@ -29,6 +29,13 @@ class Storage(abc.ABC):
     grains: list[int]
     needs_scratch = False
 
+    def __init__(self, stored: Array) -> None:
+        self._stored = stored
+
+    def clear_padding(self) -> None:
+        """Zero at least every element that no box covers."""
+        self._stored[...] = np.zeros((), self._stored.dtype)
+
     @abc.abstractmethod
     def write(self, box: Array, origin: Sequence[int]) -> None:
         """Store the box."""
@@ -64,6 +71,7 @@ class _Viewed(Storage):
 
 class _Tiles(_Viewed):
     def __init__(self, stored: Array, tiling: Tiling, plain: Sequence[int]) -> None:
+        super().__init__(stored)
         leading, sizes = tiling.split(plain)
         parts = tiling.parts
         extents: list[Any] = [*leading, *[tiling.extent(part, sizes) for part in parts]]
@@ -81,6 +89,18 @@ class _Tiles(_Viewed):
         self._radices = [[extents[digit] for digit in own] for own in digits]
         self._missing = (0,) * (len(digits) - len(plain))
         self.grains = [math.prod(radices[1:]) for radices in self._radices[len(self._missing) :]]
+        self._sizes: list[Any] = [*leading, *sizes.values()]
+
+    def clear_padding(self) -> None:
+        if self._digits.size < self._stored.size:  # the data lies on a diagonal
+            return super().clear_padding()
+        before = 0
+        for size, radices in zip(self._sizes, self._radices, strict=True):
+            if size < math.prod(radices):
+                last_tiles = slice(size // math.prod(radices[1:]), None)
+                self._digits[*[slice(None)] * before, last_tiles] = np.zeros((), self._stored.dtype)
+            before += len(radices)
+        return None
 
     def views(self, box: Array, origin: Sequence[int]) -> Views:
         box = box[(None,) * len(self._missing)]
@@ -111,6 +131,7 @@ def _runs(start: int, length: int, radices: list[int]) -> Iterator[tuple[slice, 
 
 class _Groups(_Viewed):
     def __init__(self, stored: Array, layout: Layout, plain: Sequence[int]) -> None:
+        super().__init__(stored)
         [tiling] = steps_of(layout)
         self._groups = layout.groups
         self._sharing, matrix = share_matrices(layout, plain)
@@ -135,6 +156,7 @@ class _TwoSteps(Storage):
     needs_scratch = True
 
     def __init__(self, stored: Array, first: Tiling, second: Tiling, plain: Sequence[int]) -> None:
+        super().__init__(stored)
         between: Any = first.shape(plain)
         self._first, self._second = first, _Tiles(stored, second, between)
         # A box stays a box after the first step only if it is cut along axes that step keeps whole.
