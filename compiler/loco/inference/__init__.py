@@ -2,8 +2,10 @@
 
 from loco.inference.branches import flag_of, infer_if
 from loco.inference.context import Context
-from loco.inference.contract import Constraint
+from loco.inference.contract import Constraint, input_type
+from loco.inference.explanation import Explanation, explain
 from loco.inference.loops import LoopResult, Trip, infer_loop, infer_while
+from loco.inference.origins import Origin, Place
 from loco.inference.queries import (
     Application,
     apply,
@@ -14,14 +16,18 @@ from loco.inference.queries import (
     shape_get,
     shape_known,
     type_of,
+    types_of,
 )
-from loco.inference.rule import Results, ShapeInferenceRule
+from loco.inference.rule import Results, ShapeInferenceRule, provided_rules
 
 __all__ = [
     "Application",
     "Constraint",
     "Context",
+    "Explanation",
     "LoopResult",
+    "Origin",
+    "Place",
     "Results",
     "ShapeInferenceRule",
     "Trip",
@@ -29,12 +35,16 @@ __all__ = [
     "conditions",
     "dtype_get",
     "dtype_known",
+    "explain",
     "flag_of",
     "infer_if",
     "infer_loop",
     "infer_while",
+    "input_type",
+    "provided_rules",
     "shape_errors",
     "shape_get",
     "shape_known",
     "type_of",
+    "types_of",
 ]

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from loco.errors import RuleError, ShapeError
 from loco.inference.engine import FAILED, Engine, Visit
+from loco.inference.rule import rule_for
 from loco.ir import Graph, Node, Value
 from loco.symbolic import Dim, Expr, Symbol, symbols_of
 from loco.types import TensorType, Type, meet
@@ -33,7 +34,7 @@ def settle(engine: Engine, graph: Graph) -> bool:
         reruns.update(gainers)
         node, count = reruns.most_common(1)[0]
         if count > MAX_RERUNS:
-            rule = next(type(r).__name__ for r in engine.rules if r.method_for(type(node)))
+            rule = type(rule_for(type(node), engine.rules)).__name__
             raise RuleError(f"{node}: {rule} never settles: it still changes after {count} runs")
         _spread(engine, graph, gainers)
 

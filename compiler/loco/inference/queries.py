@@ -1,7 +1,10 @@
 """Running inference, and reading its results."""
 
+from collections.abc import Iterator
+
 from loco.errors import Declined, GraphError, RuleError, ShapeError
 from loco.inference.contract import Constraint, contract
+from loco.inference.origins import Tracer
 from loco.inference.rule import ShapeInferenceRule
 from loco.inference.state import Inference, inference_of
 from loco.ir import Graph, Value
@@ -22,8 +25,8 @@ class Application:
                 faulty node can still be read.
         """
         changed = self._run(graph)
-        for error in shape_errors(graph):
-            raise error
+        for error in _traced_errors(graph):
+            raise error.with_traceback(None)
         return changed
 
     def check(self, graph: Graph) -> list[ShapeError]:
@@ -67,6 +70,17 @@ def type_of(value: Value) -> Type:
         raise GraphError(f"{value} is not a value; a node with several has them in `results`")
     inference = inference_of(value.node.graph)
     return UNKNOWN if inference is None else inference.type_of(value)
+
+
+def types_of(graph: Graph) -> dict[Value, Type]:
+    """`type_of` each result of the graph's own nodes, in order."""
+    values = [value for node in graph.nodes for value in node.results]
+    inference = inference_of(graph)
+    if inference is None or not inference.is_current:
+        return {value: type_of(value) for value in values}
+    stored = list(map(inference.engine.types.get, values))
+    readable = {type_: inference.readable(type_) for type_ in set(stored)}
+    return dict(zip(values, map(readable.__getitem__, stored), strict=True))
 
 
 def shape_known(value: Value) -> bool:
@@ -115,9 +129,16 @@ def conditions(graph: Graph) -> list[Constraint]:
 
 def shape_errors(graph: Graph) -> list[ShapeError]:
     """The independent errors of the last run, in node order, less any that an edit reaches."""
+    return list(_traced_errors(graph))
+
+
+def _traced_errors(graph: Graph) -> Iterator[ShapeError]:
     inference = inference_of(graph)
     if inference is None:
-        return []
-    errors = inference.engine.errors
+        return
+    errors, tracer = inference.engine.errors, Tracer(inference.engine)
     current = [node for node in errors if not inference.is_stale(node)]
-    return [errors[node] for node in sorted(current, key=lambda node: node.position)]
+    for node in sorted(current, key=lambda node: node.position):
+        # Traced anew each time: an edit upstream may move an origin and change no type.
+        errors[node].origins = tracer.clash(errors[node])
+        yield errors[node]

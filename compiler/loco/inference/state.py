@@ -43,17 +43,18 @@ class Inference:
 
     def type_of(self, value: Value) -> Type:
         """The value's type, or `UNKNOWN` if an edit may have changed it."""
-        if self._edited:
-            node = value.node
-            while node.graph is not self.graph and node.graph and node.graph.owner:
-                node = node.graph.owner
-            if self.is_stale(node):
-                return UNKNOWN
-        type_ = self.engine.types.get(value, UNKNOWN)
-        return UNKNOWN if type_ is FAILED else self.engine.context.refine(type_)
+        if self._edited and self.is_stale(value.node):
+            return UNKNOWN
+        return self.readable(self.engine.types.get(value))
+
+    def readable(self, stored: Type | None) -> Type:
+        """A type of the engine's as users see it."""
+        return UNKNOWN if stored is None or stored is FAILED else self.engine.context.refine(stored)
 
     def is_stale(self, node: Node) -> bool:
-        """Whether an edit may have changed what is known of a node of the top graph."""
+        """Whether an edit may have changed what is known of a node."""
+        while node.graph is not self.graph and node.graph and node.graph.owner:
+            node = node.graph.owner
         while self._unexplored and not self._is_all_stale:
             reached = self._unexplored.pop()
             if reached is None or reached in self.engine.statements:
