@@ -1,9 +1,18 @@
 """Layouts as data: their shape formulas, packing and unpacking."""
 
-from loco.layout.formulas import check_stored, transfer_shape
+from loco.layout.formulas import Plan, check_stored, plan_transfer, transfer_shape
 from loco.layout.layouts import Layout
 from loco.layout.limits import check_shape
 from loco.layout.packing import transfer
 from loco.layout.tiling import permutation
 
-__all__ = ["Layout", "check_shape", "check_stored", "permutation", "transfer", "transfer_shape"]
+__all__ = [
+    "Layout",
+    "Plan",
+    "check_shape",
+    "check_stored",
+    "permutation",
+    "plan_transfer",
+    "transfer",
+    "transfer_shape",
+]

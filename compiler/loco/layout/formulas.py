@@ -1,27 +1,18 @@
 """The shapes on the two sides of a transfer, for numbers and for symbolic dims."""
 
-import functools
 import math
 from collections.abc import Sequence
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import attrs
 
 from loco.errors import Declined, FormatError, ShapeError
-from loco.layout.layouts import Layout
+from loco.layout.layouts import Element, Layout
 from loco.layout.limits import check_shape
-from loco.layout.tiling import Tiling, permutation
+from loco.layout.tiling import permutation
 from loco.symbolic import Dim, Expr, Reasoner, ceil_div
 
 Dims: TypeAlias = tuple[Dim, ...]
-
-
-class Element(Protocol):
-    """A loco, numpy or torch dtype."""
-
-    @property
-    def itemsize(self) -> int:
-        """The bytes that one element takes in an array."""
 
 
 @attrs.frozen
@@ -86,7 +77,7 @@ def plan_transfer(
     dtype: Element | None,
     shape: Sequence[Dim] | None,
 ) -> Plan:
-    """Check a transfer and work out its shapes."""
+    """Check a transfer and work out its shapes, for a pass that reasons about transfers."""
     _check_axes(source, target)
     dims, wanted = _checked(dims), None if shape is None else _checked(shape)
     if not source.is_blocked:
@@ -102,7 +93,7 @@ def plan_transfer(
         order = permutation(source.axes, target.axes)
         if source.is_blocked and not target.is_blocked:
             plain = tuple(plain[axis] for axis in permutation(target.axes, source.axes))
-    source, target = _settled(source, dtype), _settled(target, dtype)
+    source, target = source.for_dtype(dtype), target.for_dtype(dtype)
     result = _stored(reasoner, target, tuple(plain[axis] for axis in order))
     if source.is_blocked:
         expected = _stored(reasoner, source, plain)
@@ -118,7 +109,7 @@ def plan_transfer(
 
 def check_stored(layout: Layout, dims: Sequence[int], dtype: Element) -> None:
     """Refuse dims that no tensor has in this layout."""
-    step = steps_of(_settled(layout, dtype))[-1]
+    step = layout.for_dtype(dtype).steps[-1]
     spare = len(dims) - len(step.dims)
     if spare < 0 or (spare and not step.is_batched):
         raise ShapeError(f"{layout} stores {len(step.dims)} dims, but the shape is {list(dims)}")
@@ -129,15 +120,9 @@ def check_stored(layout: Layout, dims: Sequence[int], dtype: Element) -> None:
             raise ShapeError(f"{list(dims)} is not {layout}: {size} does not fit tiles of {tile}")
 
 
-@functools.lru_cache(256)
-def steps_of(layout: Layout) -> tuple[Tiling, ...]:
-    """The steps of a layout whose cube size is settled, with a number for every tile."""
-    return tuple(step.with_cube(layout.cube or 0) for step in layout.steps)
-
-
 def share_matrices(layout: Layout, plain: Sequence[Dim]) -> tuple[int, Dims]:
     """How many groups share a block-diagonal matrix, and the plain dims of one such matrix."""
-    [step] = steps_of(layout)
+    [step] = layout.steps
     _, sizes = step.split(plain)
     filters, channels = sizes["N"], sizes["C"]
     if isinstance(filters, Expr) or isinstance(channels, Expr):
@@ -158,26 +143,13 @@ def _stored(reasoner: Reasoner, layout: Layout, dims: Dims) -> Dims:
     if layout.groups > 1:
         sharing, dims = share_matrices(layout, dims)
         matrices = ceil_div(layout.groups, sharing)
-    for step in steps_of(layout):
+    for step in layout.steps:
         for axis, size in step.split(dims)[1].items():
             if step.is_bounded(axis):
                 most = step.tile(axis)
                 reasoner.require(size <= most, f"{layout} holds {axis} up to {most}, not {size}")
         dims = step.shape(dims)
     return (dims[0] * matrices, *dims[1:])
-
-
-def _settled(layout: Layout, dtype: Element | None) -> Layout:
-    if layout.cube is not None or not layout.uses_cube:
-        return layout
-    if dtype is None:
-        raise Declined(f"the cube size of {layout} follows the dtype, which is not known")
-    return _with_cube(layout, 32 if dtype.itemsize == 1 else 16)
-
-
-@functools.lru_cache(256)
-def _with_cube(layout: Layout, cube: int) -> Layout:
-    return Layout.of(layout, cube=cube)
 
 
 def _checked(dims: Sequence[Dim]) -> Dims:

@@ -6,11 +6,11 @@ import difflib
 import functools
 import operator
 import re
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 
-from loco.errors import FormatError
+from loco.errors import Declined, FormatError
 from loco.layout.tiling import Tiling, parse
 
 # Names made of other letters must be declared, or every typo would be a layout.
@@ -19,6 +19,14 @@ _SPELT = re.compile(rf"([{_LETTERS}]+)((?:[0-9]+[{_LETTERS}])*)")
 _WITH_OPTIONS = re.compile(r"(\w+)\((?:CUBE=([0-9]{1,9}))?,?(?:GROUPS=([0-9]{1,9}))?\)")
 
 _declared: dict[str, Layout] = {}
+
+
+class Element(Protocol):
+    """A loco, numpy or torch dtype."""
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes that one element takes in an array."""
 
 
 @attrs.frozen(repr=False, cache_hash=True)
@@ -54,7 +62,7 @@ class Layout:
         if cube is not None:
             cube = _positive(cube, "cube")
             if layout.uses_cube:
-                layout = attrs.evolve(layout, cube=cube)
+                layout = _with_cube(layout, cube)
         if _positive(groups, "groups") > 1:
             if not layout.takes_groups:
                 raise FormatError(f"{layout} has no groups; a layout like FRACTAL_Z does")
@@ -76,10 +84,33 @@ class Layout:
             raise FormatError(f"{name} is already the layout {known.description}")
         return _declared.setdefault(name.upper(), known)
 
+    def for_dtype(self, dtype: Element | None) -> Layout:
+        """The layout with its cube size settled: 32 for one-byte elements, 16 for the others.
+
+        Raises:
+            Declined: If that takes the dtype, and it is None.
+        """
+        if self.cube is not None or not self.uses_cube:
+            return self
+        if dtype is None:
+            raise Declined(f"the cube size of {self} follows the dtype, which is not known")
+        return _with_cube(self, 32 if dtype.itemsize == 1 else 16)
+
+    def is_like(self, other: Layout) -> bool:
+        """Whether both arrange elements in one way. ND is like every layout that is not blocked."""
+        if self.is_blocked or other.is_blocked:
+            return (self.steps, self.groups) == (other.steps, other.groups)
+        return self.is_batched or other.is_batched or self.axes == other.axes
+
     @functools.cached_property
     def steps(self) -> tuple[Tiling, ...]:
-        """The parsed description."""
-        return parse(self.description)
+        """The parsed description, with the cube size filled in if that is settled."""
+        return tuple(step.with_cube(self.cube or 0) for step in parse(self.description))
+
+    @property
+    def rank(self) -> int | None:
+        """The number of stored dims, or None if it takes any rank."""
+        return None if self.is_batched else len(self.steps[-1].dims)
 
     @property
     def axes(self) -> str:
@@ -96,13 +127,13 @@ class Layout:
         """Whether it tiles or merges axes, so that its dims are not the tensor's own."""
         first = self.steps[0]
         is_plain = all(len(dim) == 1 and dim[0].size is None for dim in first.dims)
-        is_moved = first.is_batched and first.axes != "".join(p.axis for p in first.parts)
+        is_moved = first.axes != "".join(part.axis for part in first.parts)
         return not is_plain or is_moved or len(self.steps) > 1
 
     @functools.cached_property
     def uses_cube(self) -> bool:
         """Whether the size of some tile is the cube size."""
-        return any(part.size == 0 for step in self.steps for part in step.parts)
+        return any(part.size == 0 for step in parse(self.description) for part in step.parts)
 
     @functools.cached_property
     def takes_groups(self) -> bool:
@@ -119,6 +150,11 @@ class Layout:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.name, self.description, self.cube, self.groups)
+
+
+@functools.lru_cache(256)  # a layout parses its description once
+def _with_cube(layout: Layout, cube: int) -> Layout:
+    return attrs.evolve(layout, cube=cube)
 
 
 def _restore(name: str, description: str, cube: int | None, groups: int) -> Layout:

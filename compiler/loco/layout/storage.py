@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from loco.layout.copying import Array, copy
-from loco.layout.formulas import share_matrices, steps_of
+from loco.layout.formulas import share_matrices
 from loco.layout.layouts import Layout
 from loco.layout.tiling import Part, Tiling
 
@@ -47,7 +47,7 @@ class Storage(abc.ABC):
 
 def storage_of(stored: Array, layout: Layout, plain: Sequence[int]) -> Storage:
     """The storage of a tensor that is not empty."""
-    first, *more = steps_of(layout)
+    first, *more = layout.steps
     if more:
         return _TwoSteps(stored, first, more[0], plain)
     return _Groups(stored, layout, plain) if layout.groups > 1 else _Tiles(stored, first, plain)
@@ -132,7 +132,7 @@ def _runs(start: int, length: int, radices: list[int]) -> Iterator[tuple[slice, 
 class _Groups(_Viewed):
     def __init__(self, stored: Array, layout: Layout, plain: Sequence[int]) -> None:
         super().__init__(stored)
-        [tiling] = steps_of(layout)
+        [tiling] = layout.steps
         self._groups = layout.groups
         self._sharing, matrix = share_matrices(layout, plain)
         self._filters, self._channels = map(tiling.axes.index, "NC")

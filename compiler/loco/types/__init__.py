@@ -3,7 +3,9 @@
 from loco.types.dtypes import DType
 from loco.types.floats import FloatSize
 from loco.types.lattice import join, meet, sequence_of, shared_dims
+from loco.types.ranges import ShapeRange, dim_range
 from loco.types.shape import Domain, Shape
+from loco.types.sizes import byte_size, fit_shape, is_valid_shape, item_count
 from loco.types.tensor import Array, Tensor
 from loco.types.values import (
     UNKNOWN,
@@ -28,10 +30,16 @@ __all__ = [
     "OptionalType",
     "SequenceType",
     "Shape",
+    "ShapeRange",
     "Tensor",
     "TensorType",
     "Type",
+    "byte_size",
+    "dim_range",
     "expressions_in",
+    "fit_shape",
+    "is_valid_shape",
+    "item_count",
     "join",
     "map_dims",
     "meet",
