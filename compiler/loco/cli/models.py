@@ -23,7 +23,7 @@ _TFLITE_SUFFIXES = (".tflite", ".circle", ".lite")
 _DIALECT_MODULES = {
     "canonical": "loco.dialects.canonical",
     "onnx": "loco.dialects.onnx",
-    "com.microsoft": "loco.dialects.onnx.microsoft",
+    "com.microsoft": "loco.dialects.onnx",
     "tflite": "loco.dialects.tflite",
     "circle": "loco.dialects.tflite",
 }

@@ -20,6 +20,7 @@ class Context(Reasoner):
 
     Attributes:
         is_reusable: Whether the current answer depends on nothing but types and attributes.
+        onlookers: For each node that a rule has looked at, the top graph's nodes that did so.
     """
 
     def __init__(
@@ -29,7 +30,9 @@ class Context(Reasoner):
         self.is_reusable = True
         self._types = types
         self._run_region = run_region
+        self.onlookers: dict[Node, dict[Node, None]] = {}
         self._serials: dict[Node, list[int]] = {}
+        self._shared_serials: dict[Value, dict[str, int]] = {}
         self._minting_for: tuple[Node, int] | None = None
 
     def type_with_items(self, operand: Value) -> Type:
@@ -116,10 +119,27 @@ class Context(Reasoner):
         try:
             if type_.items is not None and (array := array_of(type_)).dtype.kind != "O":
                 return array
-            self.is_reusable = False
-            return operand.tensor.array if isinstance(operand, Literal) else None
+            source = self.producer(operand)
+            return source.tensor.array if isinstance(source, Literal) else None
         except Declined:
             return None
+
+    def producer(self, value: Value) -> Node:
+        """The node that makes a value. A rule must ask here, so that an edit there reruns it."""
+        self.is_reusable = False
+        if self._minting_for is not None:
+            self.onlookers.setdefault(value.node, {})[self._minting_for[0]] = None
+        return value.node
+
+    def fresh_for(self, value: Value, what: str, high: Dim | None = None) -> Dim:
+        """Like `fresh`, but every rule that asks `what` of the same value gets the same symbol."""
+        graph = self.producer(value).graph
+        if graph is None or graph.owner is not None:  # in a loop it may differ on each trip
+            return self.fresh(0, high)
+        serials = self._shared_serials.setdefault(value, {})
+        if what not in serials:
+            serials[what] = super()._next_serial()
+        return self._mint(serials[what], 0, high)
 
     def rearranged(self, operand: Value, dims: Sequence[Dim] | None) -> TensorType:
         """The type of a result that holds each of the operand's elements, and no others."""
@@ -151,13 +171,15 @@ class Context(Reasoner):
     def forget(self, node: Node) -> None:
         """For the engine: the node has left the graph."""
         self._serials.pop(node, None)
+        for result in node.results:
+            self._shared_serials.pop(result, None)
 
     def _next_serial(self) -> int:
         if self._minting_for is None:
             return super()._next_serial()
         node, skipped = self._minting_for
         serials = self._serials.setdefault(node, [])
-        if skipped + len(self.minted) == len(serials):
+        while skipped + len(self.minted) >= len(serials):
             serials.append(super()._next_serial())
         return serials[skipped + len(self.minted)]
 

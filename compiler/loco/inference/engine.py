@@ -40,6 +40,7 @@ class Engine:
         self.rules = rules
         self.types: dict[Value, Type] = {}
         self.context = Context(self.types, self._run_region, assume=assume)
+        self.onlookers = self.context.onlookers
         self.errors: dict[Node, ShapeError] = {}
         self.statements: dict[Node, list[Statement]] = {}
         self.times: dict[Node, int] = {}

@@ -1,10 +1,11 @@
 """numpy's broadcasting."""
 
+import itertools
 from collections.abc import Sequence
 
 from loco.errors import ShapeError
 from loco.shapes.axes import Dims
-from loco.symbolic import Claim, Dim, Reasoner, any_of, equal, maximum, minimum
+from loco.symbolic import Claim, Dim, Expr, Reasoner, any_of, equal, maximum, minimum
 from loco.symbolic.expr import Max
 
 
@@ -40,36 +41,42 @@ def _compatible(first: Dim, second: Dim) -> Claim:
     return any_of((equal(first, second), equal(first, 1), equal(second, 1)))
 
 
-def _is_settled(reasoner: Reasoner, first: Dim, second: Dim) -> bool:
-    """Whether these are earlier broadcasts of sizes that are already known to fit each other."""
-    left, right = (dim.args if isinstance(dim, Max) else (dim,) for dim in (first, second))
-    return len(left + right) > 2 and all(
-        reasoner.proves(_compatible(a, b)) and reasoner.proves(minimum(a, b) >= 1)
-        for a in left
-        for b in right
+def _sources(reasoner: Reasoner, dim: Dim) -> Dims:
+    """The sizes that `dim` is the broadcast of, so that broadcasting again nests nothing."""
+    factors = next(iter(dim.terms)) if isinstance(dim, Expr) else ()
+    if not factors or not isinstance(factors[0], Max):
+        return (dim,)
+    sizes = factors[0].args
+    is_broadcast = dim == _largest_unless_empty(reasoner, sizes) and all(
+        reasoner.proves(_compatible(a, b)) for a, b in itertools.combinations(sizes, 2)
     )
+    return sizes if is_broadcast else (dim,)
+
+
+def _largest_unless_empty(reasoner: Reasoner, sizes: Sequence[Dim]) -> Dim:
+    return reasoner.simplify(maximum(*sizes) * minimum(*sizes, 1))
 
 
 def _merge(reasoner: Reasoner, first: Dim, second: Dim, axis: int) -> Dim:
-    if not _is_settled(reasoner, first, second):
+    left, right = _sources(reasoner, first), _sources(reasoner, second)
+    for a, b in itertools.product(left, right):
         reason = f"dims on axis {axis} do not broadcast"
-        reasoner.require_of(_compatible(first, second), first, second, reason)
-    first, second = reasoner.simplify(first), reasoner.simplify(second)
-    pairs = (first, second), (second, first)
-    if first == second:
-        return first
-    for dim, other in pairs:
-        if isinstance(dim, int):
-            return other if dim == 1 else dim
-    # A dim is the result unless it is 1 while the other is not.
-    for dim, other in pairs:
-        with reasoner.supposing(equal(dim, 1)) as possible:
-            wins = not possible or reasoner.proves(equal(other, 1))
-        if wins:
-            return dim
-    for dim, other in pairs:
-        with reasoner.supposing(equal(dim, 0) & equal(other, 1)) as possible:
-            pass
-        if possible and not reasoner.assume(dim >= 1):
-            return maximum(first, second) * minimum(first, second, 1)
-    return maximum(first, second)
+        reasoner.require_of(_compatible(a, b), first, second, reason)
+    sizes = list(dict.fromkeys(map(reasoner.simplify, left + right)))
+    for size in sizes:
+        if isinstance(size, int) and size != 1:
+            return size
+    # A size has no say if some other one is 1 only when it is 1 too.
+    for size in sizes[::-1]:
+        if size == 1 or any(_yields_to(reasoner, size, other) for other in sizes if other != size):
+            sizes = [other for other in sizes if other != size] or sizes
+    if len(sizes) == 1:
+        return sizes[0]
+    for size in sizes:
+        reasoner.assume(size >= 1)
+    return _largest_unless_empty(reasoner, sizes)
+
+
+def _yields_to(reasoner: Reasoner, size: Dim, other: Dim) -> bool:
+    with reasoner.supposing(equal(other, 1)) as possible:
+        return not possible or reasoner.proves(equal(size, 1))

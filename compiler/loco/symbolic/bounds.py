@@ -13,6 +13,7 @@ from loco.symbolic.expr import (
     Monomial,
     Symbol,
     linear_combination,
+    map_atoms,
 )
 from loco.symbolic.store import Interval, Store
 
@@ -212,6 +213,11 @@ class _Search:
     def _pin(self, expr: Expr, atom: Atom, goal: float, used: tuple[Expr, ...]) -> Iterator[float]:
         split = self._split(expr, atom)
         if split is None:
+            # Counting from the atom's least value shows that n*n - n is never negative.
+            least = interval(self.store, atom)[0]
+            if isinstance(least, int) and least > 0:
+                excess = Symbol(f"{atom.key}'") + least
+                yield self.lower(map_atoms(expr, lambda a: excess if a is atom else a), goal, used)
             return
         weight, rest, sign = split
         if sign < 0 and isinstance(atom, Symbol) and isinstance(atom.high, Expr):

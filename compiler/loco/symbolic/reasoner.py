@@ -98,9 +98,11 @@ class Reasoner:
 
     def fresh(self, low: int | None = 0, high: Dim | None = None) -> Dim:
         """Mint a symbol for a size that depends on data. `low=None` allows negative values."""
+        return self._mint(self._next_serial(), low, high)
+
+    def _mint(self, serial: int, low: int | None, high: Dim | None) -> Dim:
         if high is not None and (high := self.simplify(high)) == low:
             return high
-        serial = self._next_serial()
         self.minted.append(Symbol(f"unk{serial}", low, high, serial))
         return self.minted[-1]
 

@@ -316,8 +316,6 @@ def _opsets(owner: ModelProto | FunctionProto) -> dict[str, int]:
 
 
 def _class_for(domain: str, op_type: str) -> type[Node] | None:
-    if domain == "com.microsoft":
-        import loco.dialects.onnx.microsoft  # noqa: F401 - most models never need these classes
     dialect = Dialect.by_name.get(domain) if _canonical(domain) else ONNX
     cls = dialect.ops.get(op_type) if dialect else None
     is_standard = cls is not None and cls not in (Call, Custom)

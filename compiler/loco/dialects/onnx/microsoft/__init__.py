@@ -1,4 +1,4 @@
-"""The `com.microsoft` ops. The reader loads them when a model first uses that domain."""
+"""The `com.microsoft` ops."""
 
 from loco import ShapeInferenceRule
 from loco.dialects.onnx.microsoft.attention import AttentionRules

@@ -244,7 +244,10 @@ class QuantizedRules(ShapeInferenceRule, dialect=MICROSOFT):
     def visit_QGemm(self, node: QGemm, context: Context) -> Results:
         dtype = float32 if node.y_zero_point is None else context.dtype(node.y_zero_point)
         return TensorType(
-            dtype, gemm_dims(context, node.a, node.b, node.c, (node.transA, node.transB))
+            dtype,
+            gemm_dims(
+                context, context.dims(node.a, rank=2), node.b, node.c, (node.transA, node.transB)
+            ),
         )
 
     def visit_DynamicQuantizeMatMul(

@@ -164,16 +164,12 @@ class ImageRules(OnnxRule):
         return _scaled(context, node.x, None, scales)
 
     def visit_DepthToSpace(self, node: DepthToSpace, context: Context) -> Results:
-        batch, channels, *sizes = context.dims(node.x, rank=4)
-        channels = shapes.divide_evenly(context, channels, node.blocksize**2, "the channel count")
-        return context.tensor(node.x).with_dims(
-            (batch, channels, *[n * node.blocksize for n in sizes])
-        )
+        dims, blocks = context.dims(node.x, rank=4), [node.blocksize] * 2
+        return context.rearranged(node.x, shapes.unfold_blocks(context, dims, (2, 3), blocks, 1))
 
     def visit_SpaceToDepth(self, node: SpaceToDepth, context: Context) -> Results:
-        batch, channels, *sizes = context.dims(node.x, rank=4)
-        sizes = [shapes.divide_evenly(context, size, node.blocksize) for size in sizes]
-        return context.tensor(node.x).with_dims((batch, channels * node.blocksize**2, *sizes))
+        dims, blocks = context.dims(node.x, rank=4), [node.blocksize] * 2
+        return context.rearranged(node.x, shapes.fold_blocks(context, dims, (2, 3), blocks, 1))
 
     def visit_GridSample(self, node: GridSample, context: Context) -> Results:
         x = context.tensor(node.x)

@@ -41,6 +41,7 @@ class Gemm(OnnxOp):
     beta: float = 1.0
     transA: int = 0
     transB: int = 0
+    opset: int = 13
 
 
 @op(ONNX)
@@ -70,10 +71,10 @@ def matmul_dims(context: Context, a: Value, b: Value) -> shapes.Dims | None:
 
 
 def gemm_dims(
-    context: Context, a: Value, b: Value, c: Value | None, swaps: tuple[int, int]
+    context: Context, a: shapes.Dims, b: Value, c: Value | None, swaps: tuple[int, int]
 ) -> shapes.Dims:
-    """The dims of `a @ b + c`, for matrices that are each transposed or not."""
-    left = shapes.swap_last_axes(context.dims(a, rank=2), swaps[0])
+    """The dims of `a @ b + c`, where `swaps` says which of `a` and `b` are transposed."""
+    left = shapes.swap_last_axes(a, swaps[0])
     right = shapes.swap_last_axes(context.dims(b, rank=2), swaps[1])
     result = shapes.matmul(context, left, right)
     addend = None if c is None else context.tensor(c).known_dims
@@ -91,7 +92,9 @@ class ProductRules(OnnxRule):
         return TensorType(context.dtype(node.y_zero_point), matmul_dims(context, node.a, node.b))
 
     def visit_Gemm(self, node: Gemm, context: Context) -> Results:
-        dims = gemm_dims(context, node.a, node.b, node.c, (node.transA, node.transB))
+        is_matrix = node.opset < 29 or node.dialect is not ONNX
+        a = context.dims(node.a, rank=2 if is_matrix else None)
+        dims = gemm_dims(context, a, node.b, node.c, (node.transA, node.transB))
         return TensorType(context.dtype(*node.operands), dims)
 
     def visit_GroupedMatMul(self, node: GroupedMatMul, context: Context) -> Results:

@@ -17,7 +17,7 @@ from loco import (
     shapes,
 )
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxOp, OnnxRule, integers_if_known
-from loco.symbolic import indicator, product, select
+from loco.symbolic import indicator, product, select, unequal
 
 
 @op(ONNX)
@@ -94,24 +94,44 @@ class Expand(OnnxOp):
         return np.broadcast_to(run[self.x], run.shape())
 
 
-def _target_dim(context: Context, wanted: Dim, copied: Dim | None) -> Dim:
-    """One entry of Reshape's target, where 0 means `copied`, the input's dim on that axis."""
-    if wanted == copied or context.proves(wanted >= 1) or context.proves(wanted < 0):
-        return wanted
-    if copied is None:
-        context.require(
-            wanted >= 1 if context.proves(wanted >= 0) else wanted != 0, "0 has no dim to copy"
-        )
-        return wanted
-    if wanted == 0:
-        return copied
-    with context.supposing(equal(wanted, 0)):
-        is_harmless = context.proves(equal(copied, 0))
-    if is_harmless or context.assume(wanted >= 1):
+def _without_zeros(context: Context, dims: shapes.Dims, target: shapes.Dims) -> list[Dim]:
+    """Reshape's target, in which 0 means the input's dim on that axis, with those filled in."""
+    result = []
+    for axis, wanted in enumerate(target):
+        if axis >= len(dims):
+            context.require(unequal(wanted, 0), "0 has no dim to copy")
+        elif wanted == 0:
+            wanted = dims[axis]
+        elif wanted != dims[axis] and not context.proves(unequal(wanted, 0)):
+            wanted = _unless_zero(context, dims, target, axis)
+        result.append(wanted)
+    return result
+
+
+def _unless_zero(context: Context, dims: shapes.Dims, target: shapes.Dims, axis: int) -> Dim:
+    """An entry of the target that may be 0 in some runs."""
+    wanted, copied = target[axis], dims[axis]
+    with context.supposing(equal(wanted, 0)) as possible:
+        if not possible or context.proves(equal(copied, 0)):
+            return wanted
+        is_fatal = _cannot_reshape(context, dims, target)
+    if is_fatal:
+        context.require(unequal(wanted, 0), "a 0 in the target would copy a dim")
+    if is_fatal or context.assume(wanted >= 1):
         return wanted
     if context.assume(wanted >= 0):
         return context.simplify(select(indicator(wanted >= 1), wanted, copied))
     return context.fresh(None)
+
+
+def _cannot_reshape(context: Context, dims: shapes.Dims, target: shapes.Dims) -> bool:
+    """Whether the element counts differ, given which entries of the target are known to be 0."""
+    sizes = []
+    for axis, wanted in enumerate(map(context.simplify, target)):
+        sizes.append(dims[axis] if wanted == 0 and axis < len(dims) else wanted)
+        if wanted != 0 and not context.proves(wanted >= 1):
+            return False
+    return context.proves(unequal(product(dims), product(sizes)))
 
 
 class ReshapingRules(OnnxRule):
@@ -127,15 +147,12 @@ class ReshapingRules(OnnxRule):
     def visit_Reshape(self, node: Reshape, context: Context) -> Results:
         context.dims(node.shape, rank=1)
         dims, target = context.tensor(node.x).known_dims, context.values(node.shape)
-        if not node.allowzero:
-            resolved = []
-            for axis, wanted in enumerate(target):
-                if dims is not None:
-                    wanted = _target_dim(context, wanted, dims[axis] if axis < len(dims) else None)
-                elif wanted != -1 and not context.assume(wanted >= 1):
-                    wanted = context.fresh()
-                resolved.append(wanted)
-            target = tuple(resolved)
+        if not node.allowzero and dims is not None:
+            target = tuple(_without_zeros(context, dims, target))
+        elif not node.allowzero:
+            target = tuple(
+                d if d == -1 or context.assume(d >= 1) else context.fresh() for d in target
+            )
         return context.rearranged(node.x, shapes.reshape(context, dims, target))
 
     def visit_Flatten(self, node: Flatten, context: Context) -> Results:

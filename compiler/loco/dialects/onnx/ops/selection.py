@@ -18,6 +18,8 @@ from loco import (
     string,
 )
 from loco.dialects.onnx.ops.base import ONNX, OnnxNode, OnnxOp, OnnxRule
+from loco.dialects.onnx.ops.reshaping import Expand, Transpose, View
+from loco.dialects.onnx.ops.unary import Cast, Identity
 from loco.symbolic import Expr, maximum, minimum, product
 
 
@@ -92,12 +94,26 @@ def _count_true(context: Context, mask: Value, limit: Dim) -> Dim:
     return int(np.count_nonzero(data.ravel()[: limit if isinstance(limit, int) else None]))
 
 
+def _same_elements(context: Context, value: Value) -> Value:
+    """The earliest value with the same elements. Exporters wrap one mask anew for each use."""
+    while isinstance(node := context.producer(value), Identity | View | Transpose | Expand | Cast):
+        if isinstance(node, Expand | Cast) and context.type(node.x) is not context.type(value):
+            break
+        value = node.x
+    return value
+
+
 class SelectionRules(OnnxRule):
     def visit_NonZero(self, node: NonZero, context: Context) -> Results:
         dims = context.tensor(node.x).known_dims
         if not dims:  # for a scalar the spec has no rows, and onnxruntime has one
             return TensorType(int64, context.fresh_dims(2))
-        return TensorType(int64, (len(dims), _count_true(context, node.x, product(dims))))
+        data = context.constant(node.x)
+        if data is None or data.dtype.kind == "O":
+            count = context.fresh_for(_same_elements(context, node.x), "non-zeros", product(dims))
+        else:
+            count = int(np.count_nonzero(data))
+        return TensorType(int64, (len(dims), count))
 
     def visit_Compress(self, node: Compress, context: Context) -> Results:
         x = context.tensor(node.x)

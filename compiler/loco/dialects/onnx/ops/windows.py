@@ -19,7 +19,7 @@ from loco import (
 )
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxOp, OnnxRule, choice
 from loco.shapes import Dims, Window
-from loco.symbolic import product
+from loco.symbolic import equal, product
 
 
 @op(ONNX, family=True, kw_only=True)
@@ -221,10 +221,17 @@ def pooled(context: Context, node: Pool | MaxPool, dims: Dims | None) -> Dims:
         if node.auto_pad.startswith("SAME"):
             counts.append(window.same_count(size))
         else:
-            # Runtimes agree on an empty result only where no division is rounded down.
-            least = int(window.stride > 1 and not node.ceil_mode)
-            counts.append(window.count(context, size, ceil=bool(node.ceil_mode), least=least))
+            if window.stride > 1 and not node.ceil_mode:
+                _require_agreement(context, window, size)
+            counts.append(window.count(context, size, ceil=bool(node.ceil_mode), least=0))
     return batch, channels, *counts
+
+
+def _require_agreement(context: Context, window: Window, size: Dim) -> None:
+    """Where a window does not fit, the spec rounds down and onnxruntime towards zero."""
+    needed = window.extent - window.before - window.after
+    is_empty = needed != window.stride and equal(size, needed - window.stride)
+    context.require((size >= needed) | is_empty, f"a window of {window.extent} does not fit")
 
 
 def _known(context: Context, *operands: Value) -> list[Dims | None]:
