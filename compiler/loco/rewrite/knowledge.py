@@ -1,6 +1,6 @@
 """Types and facts that outlive the nodes that they were inferred from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from loco.errors import ShapeError
 from loco.inference import ShapeInferenceRule
@@ -39,7 +39,7 @@ class Knowledge:
         """Whether the node cannot run, as may be so in a branch that is never taken."""
         return any(self._raw_type(result) is FAILED for result in node.results)
 
-    def error_in(self, nodes: Sequence[Node]) -> ShapeError | None:
+    def error_in(self, nodes: Iterable[Node]) -> ShapeError | None:
         """The first inconsistency among some new nodes."""
         return next((self._engine.errors[node] for node in nodes if self._fails(node)), None)
 

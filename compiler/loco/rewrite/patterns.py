@@ -76,19 +76,15 @@ def _attempt(pattern: Pattern, node: Node, graph: Graph, rewriter: Rewriter) -> 
     """Apply a pattern, and return the nodes that deserve another look if it matched."""
     if has_effects(node) or rewriter.knowledge.is_faulty(node):
         return None
-    added: list[Any] = []
+    added: dict[Node, None] = {}
     try:
         answer = _call(pattern, node, rewriter, added)
         if answer is None or answer is node:
             return None
         if error := rewriter.knowledge.error_in(added):
             raise RewriteError(f"the replacement is inconsistent: {error}")
-        values = _as_values(answer)
         users = graph.users(node)
-        rewriter.replace(node, values)
-        for old, new in zip(node.results, values, strict=True):
-            if new is not None and new.name is None and new.node in added:
-                new.name = old.name
+        rewriter.replace(node, _as_values(answer))
         return [*added, *users]
     except Exception as error:
         reason = error if isinstance(error, LocoError) else f"{type(error).__name__}: {error}"
@@ -100,13 +96,13 @@ def _attempt(pattern: Pattern, node: Node, graph: Graph, rewriter: Rewriter) -> 
                 graph.remove(extra)
 
 
-def _call(pattern: Pattern, node: Node, rewriter: Rewriter, added: list[Node]) -> object:
+def _call(pattern: Pattern, node: Node, rewriter: Rewriter, added: dict[Node, None]) -> object:
     """The pattern's answer. The nodes that it makes go in `added`."""
     graph = rewriter.graph
 
     def observe(touched: Node | None) -> None:
         if touched is not None and len(graph) > size + len(added):
-            added.append(touched)
+            added[touched] = None
         elif touched not in added:
             edited.append(touched)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from loco.errors import Declined, GraphError, ShapeError
-from loco.inference import ShapeInferenceRule
-from loco.ir import Dialect, Graph, Literal, Node, Pull, Push, Value, walk
+from loco.inference import ShapeInferenceRule, provided_rules
+from loco.ir import Graph, Literal, Location, Node, Pull, Push, Value
 from loco.rewrite.errors import RewriteError
 from loco.rewrite.knowledge import Knowledge
 from loco.rewrite.rewiring import Rewiring
@@ -35,16 +35,14 @@ class Rewriter:
             raise GraphError("a region is rewritten with the graph that holds it")
         self.root = self.graph = root
         self._given_rules = rules
+        self._location: Location | None = None
         self._knowledge: Knowledge | None = None
         self._rewirings: dict[Graph, Rewiring] = {}
 
     @property
     def rules(self) -> list[ShapeInferenceRule]:
         """The rules that were given, then those that the dialects provide."""
-        used = [node.dialect for node in walk(self.root)]
-        dialects = dict.fromkeys([*used, *Dialect.by_name.values()])
-        provided = [dialect.service(ShapeInferenceRule) for dialect in dialects]
-        return [*self._given_rules, *filter(None, provided)]
+        return [*self._given_rules, *provided_rules()]
 
     @property
     def knowledge(self) -> Knowledge:
@@ -82,14 +80,17 @@ class Rewriter:
         return self.knowledge.context.proves(claim)
 
     def same_dims(self, first: Value, second: Value) -> bool:
-        """Whether two tensors provably have one shape. Declines if a rank is unknown."""
-        a, b = self.dims(first), self.dims(second)
+        """Whether two tensors provably have one shape."""
+        a, b = self.tensor(first).known_dims, self.tensor(second).known_dims
+        if a is None or b is None:
+            return False
         return a == b or (len(a) == len(b) and all(map(self.proves, map(equal, a, b))))
 
     def add(self, node: N) -> N:
         """Add a node beside the one being matched, with that node's source location."""
         _ = self.knowledge  # facts must come from the original nodes alone
-        return self.graph.add(node)
+        with self.graph.located(self._location):
+            return self.graph.add(node)
 
     def sweep(self, graph: Graph) -> Iterator[Node]:
         """The nodes of a graph or region that may be replaced, operands first.
@@ -97,14 +98,14 @@ class Rewriter:
         That leaves out inputs, outputs and any node that is removed before its turn. Each
         becomes the node being matched.
         """
-        outer = self.graph
+        outer = self.graph, self._location
         try:
             for node in self.rewiring(graph).sweep():
                 if not isinstance(node, Pull | Push):
-                    self.graph = graph
+                    self.graph, self._location = graph, node.location
                     yield node
         finally:
-            self.graph = outer
+            self.graph, self._location = outer
 
     def rewiring(self, graph: Graph) -> Rewiring:
         """The unchecked edits on a graph or region, for drivers."""
@@ -112,11 +113,19 @@ class Rewriter:
             self._rewirings[graph] = Rewiring(graph)
         return self._rewirings[graph]
 
+    def can_replace(self, old: Value, new: Value) -> bool:
+        """Whether `new` is consistent and provably has the type of `old`, as `replace` demands."""
+        try:
+            self.knowledge.combined(old, new)
+        except ShapeError:
+            return False
+        return not self.knowledge.is_faulty(new.node)
+
     def replace(self, node: Node, values: Sequence[Value | None]) -> None:
         """Put one value in the place of each result, and remove whatever that leaves unused.
 
         None serves for a result that nothing reads. Each value must equal the result that it
-        replaces in every valid run.
+        replaces in every valid run. A new value without a name takes that result's.
 
         Raises:
             RewriteError: If a type would change. The graph is left as it was.
@@ -126,9 +135,13 @@ class Rewriter:
             types = [self.knowledge.combined(old, new) for old, new in pairs]
         except ShapeError as error:
             raise RewriteError(f"the type of a result would change: {error.reason}") from None
+        rewiring = self.rewiring(_graph_of(node))
+        are_new = [not rewiring.is_used(new.node) for _, new in pairs]
         self._redirect(node, pairs)
-        for (old, new), type_ in zip(pairs, types, strict=True):
+        for (old, new), type_, is_new in zip(pairs, types, are_new, strict=True):
             self.knowledge.record(old, new, type_)
+            if is_new and new.name is None:
+                new.name = old.name
 
     def merge(self, node: Node, twin: Node) -> None:
         """Replace a node by an earlier one of the same op and operands. It needs no inference."""

@@ -1,0 +1,27 @@
+"""Folding, clean-ups, and the canonical dialect's rewrites."""
+
+from loco.passes.canonical import (
+    CancelCodecs,
+    RemoveDeadBranches,
+    RemoveForwards,
+    SimplifyReshapes,
+    SinkDecodes,
+    standard_passes,
+)
+from loco.passes.dead_nodes import RemoveDeadNodes
+from loco.passes.duplicates import MergeDuplicates
+from loco.passes.folding import FoldConstants
+from loco.passes.sizes import MergeSizes
+
+__all__ = [
+    "CancelCodecs",
+    "FoldConstants",
+    "MergeDuplicates",
+    "MergeSizes",
+    "RemoveDeadBranches",
+    "RemoveDeadNodes",
+    "RemoveForwards",
+    "SimplifyReshapes",
+    "SinkDecodes",
+    "standard_passes",
+]
