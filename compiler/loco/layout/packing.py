@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loco.errors import LocoError
+from loco.errors import LocoError, ShapeError
 from loco.layout.copying import Array, as_bits, boxes, copy
 from loco.layout.formulas import Plan, plan_transfer, with_options
 from loco.layout.layouts import Layout
 from loco.layout.storage import Storage, storage_of
-from loco.symbolic import Reasoner
+from loco.symbolic import Expr, Reasoner
 
 _SCRATCH_BYTES = 1 << 20
 
@@ -44,6 +44,8 @@ def transfer(
     except (TypeError, ValueError, RuntimeError) as error:
         raise LocoError(f"numpy cannot read this data; try loco.Tensor(data): {error}") from None
     checked = plan_transfer(Reasoner(), array.shape, source, target, array.dtype, shape)
+    if any(isinstance(dim, Expr) for dim in checked.plain):
+        raise ShapeError(f"the dims of an array must be numbers, not {shape}")
     if array.dtype.hasobject:
         if source.is_blocked or target.is_blocked:
             raise LocoError("a blocked layout needs elements of a fixed size, not Python objects")
