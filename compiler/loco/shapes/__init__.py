@@ -26,6 +26,7 @@ from loco.shapes.indexing import (
     slice_length,
 )
 from loco.shapes.joining import concat, divide_evenly, non_negative, pad, split, stack, tile
+from loco.shapes.positions import check_indices, integer_range
 from loco.shapes.products import einsum, matmul, swap_last_axes
 from loco.shapes.reshaping import flatten, reshape
 from loco.shapes.windows import Window, per_axis
@@ -36,6 +37,7 @@ __all__ = [
     "broadcast",
     "broadcast_to",
     "check_index",
+    "check_indices",
     "concat",
     "divide_evenly",
     "einsum",
@@ -44,6 +46,7 @@ __all__ = [
     "from_end_if_negative",
     "gather",
     "gather_nd",
+    "integer_range",
     "matmul",
     "non_negative",
     "normalize_axes",

@@ -1,0 +1,40 @@
+"""What is known of tensors of positions: where a range ends, and whether indices are in bounds."""
+
+from loco.errors import ShapeError
+from loco.shapes.indexing import check_index, range_length
+from loco.symbolic import Dim, Expr, Reasoner, any_of, equal
+from loco.types import DType, TensorType
+
+
+def integer_range(reasoner: Reasoner, dtype: DType, start: Dim, stop: Dim, step: Dim) -> TensorType:
+    """The type of `arange(start, stop, step)`, with its span if the step is a number."""
+    length = range_length(reasoner, start, stop, step)
+    if not isinstance(step, int) or length == 0:
+        return TensorType(dtype, [length])
+    last = stop - step if abs(step) == 1 else start + (length - 1) * step
+    return TensorType(dtype, [length], span=(start, last) if step > 0 else (last, start))
+
+
+def check_indices(
+    reasoner: Reasoner, indices: TensorType, size: Dim, *, negative: bool = True
+) -> None:
+    """Like `check_index`, for as much as a type knows of its elements."""
+    if indices.dtype and not indices.dtype.is_integer:
+        raise ShapeError(f"indices must be integers, not {indices.dtype}")
+    if indices.span is not None and indices.known_dims is not None:
+        _, last = indices.span
+        if not reasoner.proves(last < size):
+            fits = any_of([last < size, *[equal(dim, 0) for dim in indices.dims]])
+            reasoner.require(fits, f"index {last} is out of range for size {size}")
+        return
+    items = indices.items or ()
+    numbers = [item for item in items if isinstance(item, int)]
+    # A symbol without a lower bound stands for data, about which a condition would say nothing.
+    formulas = [
+        item
+        for item in items
+        if isinstance(item, Expr) and all(symbol.low is not None for symbol in item.symbols)
+    ]
+    extremes: list[Dim] = [max(numbers), min(numbers)] if numbers else []
+    for index in (*extremes, *formulas):
+        check_index(reasoner, index, size, negative=negative)
