@@ -1,6 +1,5 @@
 """Makes a node of an operator, guided by the fields of its class."""
 
-import functools
 import typing
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -30,6 +29,8 @@ def class_for(operator: Operator) -> type[Node] | None:
     """The operator's class, or None if it has no rule."""
     if operator.op_type == "LSTM" and operator.options.get("kerneltype") == _BASIC_KERNEL:
         return BasicLSTM
+    if operator.op_type == "FULLY_CONNECTED" and len(operator.outputs) == 2:
+        return None  # with shuffled weights, its kernel's workspace is an output too
     return None if operator.is_custom else _CLASSES.get(plain_name(operator.op_type))
 
 
@@ -49,7 +50,7 @@ def make_node(
 ) -> Node:
     """The node for an operator. Raises `FormatError` if the operator does not fit its class."""
     fields: dict[str, Any] = _operand_fields(cls, operands) | regions
-    for field, option, convert in _attributes(cls):
+    for field, option, convert in _ATTRIBUTES[cls]:
         if field.name in _FROM_RESULTS and results:
             fields[field.name] = _FROM_RESULTS[field.name](results)
         elif option in operator.options:
@@ -81,7 +82,6 @@ def _operand_fields(cls: type[Node], operands: Sequence[Value | None]) -> dict[s
     return fields
 
 
-@functools.cache
 def _attributes(cls: type[Node]) -> list[tuple[Field, str, Callable[[Any], Any]]]:
     """Each attribute, the option that fills it, and the function that converts that."""
     return [
@@ -99,3 +99,6 @@ def _converter(annotation: Any) -> Callable[[Any], Any]:
     if DType in typing.get_args(annotation):  # the code 0, float32, stands for "not set" here
         return lambda code: DTYPE_BY_CODE.get(code) if code else None
     return annotation  # type: ignore[no-any-return]  # bool, int, float, bytes or an enum
+
+
+_ATTRIBUTES = {cls: _attributes(cls) for cls in _CLASSES.values()}

@@ -18,7 +18,7 @@ from loco import (
     op,
     shapes,
 )
-from loco.dialects.tflite.ops.base import TFLITE, Activation, result, unscaled
+from loco.dialects.tflite.ops.base import TFLITE, Activation, Unary, result, unscaled
 
 
 @op(TFLITE, family=True)
@@ -115,8 +115,8 @@ class BitwiseXor(Binary):
 
 
 @op(TFLITE)
-class PRelu(Binary):
-    pass
+class PRelu(Unary):
+    alpha: Value
 
 
 @op(TFLITE)
@@ -207,6 +207,10 @@ class BinaryRules(loco.ShapeInferenceRule, dialect=TFLITE):
         context.dtype(node.x, node.y)
         dims = shapes.broadcast(context, context.dims(node.x), context.dims(node.y))
         return result(node, context, dims)
+
+    def visit_PRelu(self, node: PRelu, context: Context) -> Results:
+        alpha = context.tensor(node.alpha).known_dims or ()
+        return result(node, context, shapes.broadcast_to(context, alpha, context.dims(node.x)))
 
     def visit_AddN(self, node: AddN, context: Context) -> Results:
         _, *dims = shapes.stack(context, [context.dims(term) for term in node.terms], 0)

@@ -6,6 +6,7 @@ from typing import ClassVar
 import loco
 from loco import Context, Dim, DType, Op, Results, Value, op, shapes
 from loco.dialects.tflite.ops.base import TFLITE, Activation, Fused, Unary, check_count, result
+from loco.symbolic import total
 
 
 @op(TFLITE)
@@ -78,4 +79,4 @@ class CircleRules(loco.ShapeInferenceRule, dialect=TFLITE):
 
 
 def _coded_rows(context: Context, clusters: Value) -> Dim:
-    return loco.symbolic.total(context.values(clusters)[1::2])
+    return total(context.values(clusters)[1::2])

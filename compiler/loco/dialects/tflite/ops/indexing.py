@@ -5,6 +5,7 @@ from loco import (
     Array,
     Context,
     Declined,
+    Dim,
     DType,
     Evaluation,
     Node,
@@ -17,7 +18,6 @@ from loco import (
     shapes,
 )
 from loco.dialects.tflite.ops.base import TFLITE, dims_of_rank_from, result, sizes
-from loco.symbolic import equal, product
 
 
 @op(TFLITE)
@@ -26,6 +26,7 @@ class Gather(Op):
     indices: Value
     axis: int = 0
     batch_dims: int = 0
+    dtype: DType | None = None
 
     def compute(self, run: Evaluation) -> Array:
         if self.batch_dims:
@@ -118,8 +119,6 @@ class IndexingRules(loco.ShapeInferenceRule, dialect=TFLITE):
         return result(node, context, shapes.with_dim(dims, node.axis, depth))
 
 
-def _check_indices(context: Context, indices: Value, size: loco.Dim) -> None:
-    """Require indices whose extremes are known, such as positions, to lie on their axis."""
-    if (span := context.span(indices)) is not None:
-        fits = equal(product(context.dims(indices)), 0) | (span[1] < size)
-        context.require(fits, f"index {span[1]} is out of range for size {size}")
+def _check_indices(context: Context, indices: Value, size: Dim) -> None:
+    if isinstance(type_ := context.type_with_items(indices), TensorType):
+        shapes.check_indices(context, type_, size, negative=False)

@@ -196,7 +196,7 @@ class ReductionRules(loco.ShapeInferenceRule, dialect=TFLITE):
         dims = None
         if context.tensor(node.x).known_dims is not None:
             *batch, size = dims_of_rank_from(context, node.x, 1)
-            [k] = sizes(context, node.k, 1)
+            [k] = shapes.non_negative(context, [context.value(node.k)])
             context.require(k <= size, f"cannot take the top {k} of {size}")
             dims = (*batch, k)
         return [result(node, context, dims), TensorType(node.index_dtype, dims)]
@@ -211,7 +211,8 @@ class ReductionRules(loco.ShapeInferenceRule, dialect=TFLITE):
         dims = context.tensor(node.condition).known_dims
         if dims is None:
             return result(node, context, context.fresh_dims(2))
-        return result(node, context, [context.fresh(0, product(dims)), len(dims)])
+        count = context.fresh_for(node.condition, "non-zeros", product(dims))
+        return result(node, context, [count, len(dims)])
 
     def visit_SegmentSum(self, node: SegmentSum, context: Context) -> Results:
         rows, *rest = dims_of_rank_from(context, node.x, 1)

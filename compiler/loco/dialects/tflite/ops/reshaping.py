@@ -21,11 +21,12 @@ from loco.dialects.tflite.ops.base import (
     Unary,
     View,
     axis_in,
+    check_count,
     result,
     sizes,
     unscaled,
 )
-from loco.symbolic import maximum
+from loco.symbolic import equal, maximum
 
 
 @op(TFLITE)
@@ -193,7 +194,19 @@ class ReshapingRules(loco.ShapeInferenceRule, dialect=TFLITE):
         spread = [context.simplify(maximum((dim - 1) * step + 1, 0)) for dim, step in pairs]
         return result(node, context, spread)
 
-    def visit_Padded(self, node: Padded, context: Context) -> Results:
-        amounts = sizes(context, node.paddings)
-        dims = context.dims(node.x, len(amounts) // 2)
-        return result(node, context, shapes.pad(context, dims, amounts[::2], amounts[1::2]))
+    def visit_Pad(self, node: Pad, context: Context) -> Results:
+        check_count(context, node.constant_value, 1, "a scalar")
+        return result(node, context, shapes.pad(context, *_margins(node, context)))
+
+    def visit_MirrorPad(self, node: MirrorPad, context: Context) -> Results:
+        dims, before, after = _margins(node, context)
+        for dim, amount in zip(dims * 2, before + after, strict=False):
+            fits = equal(amount, 0) | (amount <= dim - int(node.mode is MirrorMode.REFLECT))
+            context.require(fits, f"an axis of {dim} cannot mirror {amount} elements")
+        return result(node, context, shapes.pad(context, dims, before, after))
+
+
+def _margins(node: Padded, context: Context) -> list[shapes.Dims]:
+    """The dims of `x`, and the amounts before and after each."""
+    amounts = sizes(context, node.paddings)
+    return [context.dims(node.x, len(amounts) // 2), amounts[::2], amounts[1::2]]

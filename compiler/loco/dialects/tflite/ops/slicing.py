@@ -21,7 +21,7 @@ from loco import (
     shapes,
 )
 from loco.dialects.tflite.ops.base import TFLITE, Unary, result, size_or_rest
-from loco.symbolic import Reasoner, maximum, minimum
+from loco.symbolic import Reasoner
 
 
 @op(TFLITE)
@@ -41,7 +41,7 @@ class Slice(Op):
 class StridedSlice(Op):
     """numpy's basic indexing. Bit `i` of each mask is about entry `i` of the three vectors.
 
-    With `offset`, each end is counted from its begin.
+    With `offset`, each end is a distance from its begin, and is not clamped.
     """
 
     x: Value
@@ -69,6 +69,8 @@ class StridedSlice(Op):
             raise ShapeError(f"{count} entries with these masks do not fit rank {len(dims)}")
         if ellipses and not spare and ellipses != [count - 1]:
             raise Declined("LiteRT gives an ellipsis one axis where TensorFlow gives it none")
+        if self.offset and (ellipses or spare or _bits(self.end_mask, count)):
+            raise Declined("an offset has no meaning on an axis that has no end")
         remaining = iter(dims)
         entries: list[tuple[Dim, Any]] = []
         for entry, bounds in enumerate(zip(*vectors, strict=True)):
@@ -78,23 +80,21 @@ class StridedSlice(Op):
                 entries.append((1, None))
             else:
                 size = next(remaining)
-                entries.append((size, self._entry(reasoner, 1 << entry, size, *bounds)))
+                entries.append((size, self._entry(reasoner, 1 << entry, *bounds)))
         return entries + [(size, slice(None)) for size in remaining]
 
     def _entry(
-        self, reasoner: Reasoner, bit: int, size: Dim, begin: Dim, end: Dim, stride: Dim
+        self, reasoner: Reasoner, bit: int, begin: Dim, end: Dim, stride: Dim
     ) -> Dim | slice:
         start = None if self.begin_mask & bit else begin
         if self.shrink_axis_mask & bit:
             reasoner.require(stride >= 1, "a single position needs a positive stride")
             return 0 if start is None else start
-        if self.end_mask & bit:
-            return slice(start, None, stride)
-        if self.offset:
-            end += _first_position(reasoner, size, start, stride)
-        return slice(start, end, stride)
+        return slice(start, None if self.end_mask & bit else end, stride)
 
     def compute(self, run: Evaluation) -> Array:
+        if self.offset:
+            raise Declined("a slice by offsets has no kernel")
         x, vectors = run[self.x], map(run.ints, (self.begin, self.end, self.strides))
         index = [entry for _, entry in self.subscript(run.reasoner, x.shape, *vectors)]
         return np.asarray(x[(*index, ...)])
@@ -102,17 +102,6 @@ class StridedSlice(Op):
 
 def _bits(mask: int, count: int) -> list[int]:
     return [bit for bit in range(count) if mask >> bit & 1]
-
-
-def _first_position(reasoner: Reasoner, size: Dim, start: Dim | None, stride: Dim) -> Dim:
-    forward = reasoner.decide(stride >= 0)
-    if forward is None:
-        return reasoner.fresh(-1, size)
-    low, high = (0, size) if forward else (-1, size - 1)
-    if start is None:
-        return low if forward else high
-    position = shapes.from_end_if_negative(reasoner, start, size)
-    return reasoner.simplify(minimum(maximum(position, low), high))
 
 
 @op(TFLITE)
@@ -142,6 +131,8 @@ class SlicingRules(loco.ShapeInferenceRule, dialect=TFLITE):
         for size, entry in node.subscript(context, context.dims(node.x), *vectors):
             if entry is None or entry == slice(None):
                 dims.append(size)
+            elif isinstance(entry, slice) and node.offset:
+                dims.append(shapes.range_length(context, 0, entry.stop, entry.step))
             elif isinstance(entry, slice):
                 dims.append(shapes.slice_length(context, size, entry.start, entry.stop, entry.step))
             else:

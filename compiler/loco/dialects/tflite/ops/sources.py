@@ -8,6 +8,7 @@ import loco
 from loco import (
     Array,
     Context,
+    Dim,
     DType,
     Evaluation,
     Op,
@@ -18,7 +19,7 @@ from loco import (
     op,
     shapes,
 )
-from loco.dialects.tflite.ops.base import TFLITE, result, sizes
+from loco.dialects.tflite.ops.base import TFLITE, check_count, result, sizes
 
 
 @op(TFLITE)
@@ -129,6 +130,7 @@ class SourceRules(loco.ShapeInferenceRule, dialect=TFLITE):
         return result(node, context, [len(dims)]).with_items(dims)
 
     def visit_Fill(self, node: Fill, context: Context) -> Results:
+        check_count(context, node.x, 1, "a scalar")
         return result(node, context, sizes(context, node.shape))
 
     def visit_Range(self, node: Range, context: Context) -> Results:
@@ -136,9 +138,8 @@ class SourceRules(loco.ShapeInferenceRule, dialect=TFLITE):
         if dtype is None or dtype.is_float:
             return TensorType(dtype, [_float_range_length(node, context)])
         start, limit, delta = map(context.value, node.operands)
-        length = shapes.range_length(context, start, limit, delta)
-        span = (start, start + (length - 1) * delta) if context.proves(delta > 0) else None
-        return TensorType(dtype, [length], span=span)
+        context.require((limit - start) * delta >= 0, f"the range never reaches {limit}")
+        return shapes.integer_range(context, dtype, start, limit, delta)
 
     def visit_RandomUniform(self, node: RandomUniform, context: Context) -> Results:
         return result(node, context, sizes(context, node.shape))
@@ -156,7 +157,13 @@ def _vector(dims: shapes.Dims, run: Evaluation) -> Array:
     return np.array(dims, run.dtype().numpy if is_static else object)
 
 
-def _float_range_length(node: Range, context: Context) -> loco.Dim:
-    bounds = [context.constant(operand) for operand in node.operands]
-    numbers = [bound.flat[0] for bound in bounds if bound is not None and bound.size == 1]
-    return kernels.float_range_length(*numbers) if len(numbers) == 3 else context.fresh()
+def _float_range_length(node: Range, context: Context) -> Dim:
+    if any(context.tensor(operand).static_dims != () for operand in node.operands):
+        return context.fresh()
+    items = [context.items(operand)[0] for operand in node.operands]
+    if all(isinstance(item, float) for item in items):
+        return kernels.float_range_length(*np.array(items, np.float32))
+    start, limit, delta = (np.array(item, object) for item in items)
+    steps = kernels.divide(context, kernels.subtract(context, limit, start), delta)
+    length = kernels.cast(context, kernels.ceil(context, steps), loco.int64).item()
+    return context.fresh() if length is None else shapes.non_negative(context, [length])[0]

@@ -6,7 +6,7 @@ from typing import ClassVar
 import attrs
 
 import loco
-from loco import Context, DType, Node, Op, Results, TensorType, Type, Value, op
+from loco import Context, DType, Node, Op, Results, TensorType, Type, Value, op, shapes
 from loco.dialects.tflite.ops.base import TFLITE, result
 
 
@@ -142,5 +142,5 @@ class StoredRules(loco.ShapeInferenceRule, dialect=TFLITE):
         return result(node, context, context.dims(node.keys))
 
     def visit_HashtableImport(self, node: HashtableImport, context: Context) -> Results:
-        loco.shapes.same(context, context.dims(node.keys), context.dims(node.values))
+        shapes.same(context, context.dims(node.keys), context.dims(node.values))
         return []

@@ -193,9 +193,12 @@ class WindowRules(loco.ShapeInferenceRule, dialect=TFLITE):
 
     def visit_TransposeConv(self, node: TransposeConv, context: Context) -> Results:
         filters, _, _, taken = context.dims(node.filter, 4)
-        context.unify(context.dims(node.x, 4)[-1], taken, "the channels of input and filter")
+        batch, _, _, channels = context.dims(node.x, 4)
+        dims = sizes(context, node.output_shape, 4)
+        context.unify(channels, taken, "the channels of input and filter")
+        context.unify(batch, dims[0], "the batches of input and output")
         check_count(context, node.bias, filters, "the filter count")
-        return result(node, context, sizes(context, node.output_shape, 4))
+        return result(node, context, dims)
 
     def visit_Conv3DTranspose(self, node: Conv3DTranspose, context: Context) -> Results:
         *window, filters, taken = context.dims(node.filter, 5)
@@ -243,8 +246,10 @@ def _slide(
     for axis, size, extent in zip("dhw"[-len(space) :], space, window, strict=True):
         dilation = getattr(node, f"dilation_{axis}_factor", 1)
         along = shapes.Window(extent, getattr(node, f"stride_{axis}"), dilation)
-        is_same = node.padding is Padding.SAME
-        counts.append(along.same_count(size) if is_same else along.count(context, size))
+        if node.padding is Padding.SAME:
+            counts.append(along.same_count(size))
+        else:  # a window that just fails to fit gives an empty result
+            counts.append(along.count(context, size, least=0))
     return counts
 
 
