@@ -69,11 +69,10 @@ def check_type(facts: Facts, node: Pull | Push, array: Array) -> None:
     if declared.rank != array.ndim:
         raise RunError(fault)
     for dim, size in zip(declared.dims, array.shape, strict=True):
-        with facts.scope():
-            is_possible = facts.learn(equal(dim, size))
-        if not is_possible:
-            raise RunError(fault + _sizes(facts, symbols_of(dim)))
-        facts.learn(equal(dim, size))
+        rest = facts.simplify(dim)
+        if rest != size and not facts.learn(equal(rest, size)):
+            settled = [symbol for symbol in symbols_of(dim) if symbol not in symbols_of(rest)]
+            raise RunError(fault + _sizes(facts, settled))
 
 
 def check_conditions(

@@ -25,6 +25,12 @@ class _DataContext(Context):
         self.is_reusable = False
         return self._arrays[operand]
 
+    def type_with_items(self, operand: Value) -> Type:
+        type_ = self.tensor(operand)
+        if not type_.is_small:
+            return type_
+        return type_.with_items(Tensor(self.constant(operand)).type.items)
+
 
 def _no_regions(region: Graph, arguments: Sequence[Type]) -> NoReturn:
     raise Declined("a region's types are not needed to run it")
@@ -49,10 +55,7 @@ class Machine:
         like = like if isinstance(like, TensorType) else UNKNOWN
         dtype = like.dtype or DType.of(array.dtype)
         array = self.arrays[value] = array.astype(dtype.numpy, copy=False)
-        type_ = TensorType(dtype, array.shape, domain=like.domain, layout=like.layout)
-        if type_.is_small:
-            type_ = type_.with_items(Tensor.deferred(dtype, array.shape, lambda: array).type.items)
-        self.types[value] = type_
+        self.types[value] = TensorType(dtype, array.shape, domain=like.domain, layout=like.layout)
 
     def compute(self, node: Node) -> None:
         """Store the results of a node whose operands are stored. Its kernel may decline."""
@@ -89,7 +92,7 @@ class Machine:
         self.context.is_reusable = True
         results = self._ask_rule(node)
         if self.context.is_reusable:
-            if len(self._answers) == _MAX_REMEMBERED:  # a loop's counter makes every key new
+            if len(self._answers) == _MAX_REMEMBERED:  # a growing loop makes every key new
                 self._answers.clear()
             self._answers[key] = results
         return results

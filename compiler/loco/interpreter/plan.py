@@ -1,13 +1,13 @@
 """What is worked out once for all the runs of a graph."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from loco.errors import GraphError
-from loco.inference import ShapeInferenceRule
+from loco.inference import ShapeInferenceRule, provided_rules
 from loco.inference.contract import contract
 from loco.inference.state import Inference
-from loco.ir import Graph, Node, Value, has_effects, postorder, walk
+from loco.ir import Graph, Node, Value, has_effects, postorder
 
 
 class Step(NamedTuple):
@@ -26,7 +26,7 @@ class Plan:
 
     def __init__(self, graph: Graph, given: Sequence[ShapeInferenceRule]) -> None:
         self.given = tuple(given)
-        self.rules = rules_for(walk(graph), given)
+        self.rules = [*given, *provided_rules()]
         engine = Inference(graph, self.rules, assume=False).engine
         for error in engine.errors.values():
             raise error
@@ -59,15 +59,6 @@ class Plan:
         if known is None or known[0] != wanted:
             known = self._schedules[graph] = wanted, _steps(graph, wanted)
         return known[1]
-
-
-def rules_for(
-    nodes: Iterable[Node], given: Sequence[ShapeInferenceRule]
-) -> list[ShapeInferenceRule]:
-    """The given rules, then those of the dialects that the nodes' classes come from."""
-    bases = [base for cls in dict.fromkeys(map(type, nodes)) for base in cls.__mro__]
-    dialects = dict.fromkeys(base.dialect for base in bases if hasattr(base, "dialect"))
-    return [*given, *filter(None, [dialect.service(ShapeInferenceRule) for dialect in dialects])]
 
 
 def _steps(graph: Graph, wanted: Sequence[Value]) -> list[Step]:

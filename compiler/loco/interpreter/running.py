@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from loco.errors import Declined, GraphError
-from loco.inference import ShapeInferenceRule
+from loco.inference import ShapeInferenceRule, provided_rules
 from loco.interpreter.errors import RunError
 from loco.interpreter.interface import Inputs, check_conditions, check_type, input_arrays
 from loco.interpreter.machine import Machine, place_of
-from loco.interpreter.plan import Plan, Step, rules_for
+from loco.interpreter.plan import Plan, Step
 from loco.ir import Graph, Node, Pull, Push, Value
 from loco.types import UNKNOWN, Array, TensorType, Type
 
@@ -75,7 +75,7 @@ def evaluate(
         raise Declined(f"{node} is not a plain function of its operands")
     if len(operands) != len(node.operands):
         raise RunError(f"{node} has {len(node.operands)} operands, not {len(operands)}")
-    machine = Machine(rules_for([node], rules))
+    machine = Machine([*rules, *provided_rules()])
     likes = types or [UNKNOWN] * len(operands)
     for value, array, like in zip(node.operands, operands, likes, strict=True):
         machine.store(value, np.asarray(array), like)

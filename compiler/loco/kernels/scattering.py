@@ -14,5 +14,5 @@ def put(data: Array, indices: Array, updates: Array, axis: int) -> Array:
     unique, from_end = np.unique(positions[::-1], return_index=True)
     slices = updates.reshape(*data.shape[:axis], len(positions), *data.shape[axis + 1 :])
     result = data.astype(np.result_type(data, updates))
-    result[(*[slice(None)] * axis, unique)] = slices.take(len(positions) - 1 - from_end, axis)
+    np.moveaxis(result, axis, 0)[unique] = np.moveaxis(slices, axis, 0)[::-1][from_end]
     return result

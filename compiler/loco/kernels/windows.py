@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from loco.kernels.indexing import concrete
+from loco.kernels.indexing import concrete, strided
 from loco.kernels.maths import widened
 from loco.kernels.reductions import extremes
 from loco.shapes import Window
@@ -51,15 +51,14 @@ def convolve_transposed(
     image, filters = widened(concrete(image)), widened(concrete(filters))
     batch, depth, *counts = image.shape
     cells = image.reshape(batch, depth, math.prod(counts))
-    crops = [slice(w.before, w.before + n) for w, n in zip(windows, lengths, strict=True)]
-    full = [max(_span(w, n), crop.stop) for w, n, crop in zip(windows, counts, crops, strict=True)]
+    full, inner = _frame(windows, counts, lengths)
     result = np.zeros((batch, len(filters), *full), image.dtype)
-    patches = _strided(result, windows, counts)
+    patches = _windows_on(result, windows, counts)
     for tap in itertools.product(*map(range, filters.shape[2:])):
         index: Any = (slice(None), slice(None), *tap)
         spread = np.ascontiguousarray(filters[index]) @ cells
         patches[index] += spread.reshape(batch, len(filters), *counts)
-    return result[(..., *crops)]
+    return strided(result, inner)
 
 
 def max_pool(image: Array, windows: Sequence[Window], counts: Sequence[int]) -> Array:
@@ -100,28 +99,33 @@ def _pool(
 
 
 def _patches(image: Array, windows: Sequence[Window], counts: Sequence[int], filler: Any) -> Array:
-    """Like `_strided`, over the image with its padding."""
-    starts = _static(*[window.before for window in windows])
-    inner = [slice(start, start + n) for start, n in zip(starts, image.shape[2:], strict=True)]
-    full = [max(_span(w, n), part.stop) for w, n, part in zip(windows, counts, inner, strict=True)]
+    """Like `_windows_on`, over the image with its padding."""
+    full, inner = _frame(windows, counts, image.shape[2:])
     if tuple(full) != image.shape[2:]:
         padded = np.full((*image.shape[:2], *full), filler, image.dtype)
-        padded[(..., *inner)] = image
+        strided(padded, inner)[...] = image
         image = padded
-    return _strided(image, windows, counts)
+    return _windows_on(image, windows, counts)
 
 
-def _strided(image: Array, windows: Sequence[Window], counts: Sequence[int]) -> Array:
-    """A view of shape (count, depth, *sizes, *counts). The image must cover every `_span`."""
+def _windows_on(image: Array, windows: Sequence[Window], counts: Sequence[int]) -> Array:
+    """A view of shape (count, depth, *sizes, *counts). The image must fill its `_frame`."""
     axes = list(zip(windows, image.strides[2:], strict=True))
     strides = [step * w.dilation for w, step in axes] + [step * w.stride for w, step in axes]
     shape = (*image.shape[:2], *_static(*[window.size for window in windows]), *counts)
     return as_strided(image, shape, (*image.strides[:2], *strides))
 
 
-def _span(window: Window, count: int) -> int:
-    """The stretch that `count` placements cover."""
-    return _static((count - 1) * window.stride + window.extent)[0]
+def _frame(
+    windows: Sequence[Window], counts: Sequence[int], lengths: Sequence[int]
+) -> tuple[list[int], dict[int, slice]]:
+    """Padded lengths that cover every placement, and where the unpadded image lies in them."""
+    full, inner = [], {}
+    for axis, (window, count, length) in enumerate(zip(windows, counts, lengths, strict=True), 2):
+        before, covered = _static(window.before, (count - 1) * window.stride + window.extent)
+        full.append(max(covered, before + length))
+        inner[axis] = slice(before, before + length)
+    return full, inner
 
 
 def _static(*dims: Any) -> list[int]:

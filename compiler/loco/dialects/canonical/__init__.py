@@ -50,8 +50,9 @@ from loco.dialects.canonical.linear import (
     Product,
     TensorBiasAdd,
 )
-from loco.dialects.canonical.reductions import TensorReduce, TensorSoftmax
+from loco.dialects.canonical.reductions import ReduceFunc, TensorReduce, TensorSoftmax
 from loco.dialects.canonical.rule import CanonicalShapeInferenceRule
+from loco.dialects.canonical.transfer import LayoutTransfer
 from loco.dialects.canonical.unary import (
     Cast,
     EltwiseAbs,
@@ -150,6 +151,7 @@ __all__ = [
     "Greater",
     "GreaterEqual",
     "If",
+    "LayoutTransfer",
     "Less",
     "LessEqual",
     "LogicalAnd",
@@ -167,6 +169,7 @@ __all__ = [
     "Range",
     "ReLU",
     "ReLU6",
+    "ReduceFunc",
     "Reshape",
     "Reshaping",
     "Scatter",

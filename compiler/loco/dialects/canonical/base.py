@@ -67,12 +67,21 @@ def dims_of(context: Context, operand: Value, domain: Domain = Domain.TENSOR) ->
     return context.dims(operand, len(domain.axes) or None)
 
 
-def sizes_in(context: Context, operand: Value) -> Dims:
-    """The elements of an integer vector or scalar, with a symbol for each unknown."""
+def sizes_in(context: Context, operand: Value, count: int | None = None) -> Dims:
+    """The elements of an integer vector or scalar, with a symbol for each unknown.
+
+    It must have `count` elements, if that is given; otherwise an unknown length declines.
+    """
     dtype_of(context, INTEGER, operand)
-    if (rank := len(dims_of(context, operand))) > 1:
-        raise ShapeError(f"{operand.label} must be a vector, but it has rank {rank}")
-    return context.values(operand)
+    type_ = in_domain(context, operand)
+    if len(type_.known_dims or ()) > 1:
+        raise ShapeError(f"{operand.label} must be a vector, but it has rank {type_.rank}")
+    if count is not None and type_.static_dims is None:
+        return tuple(context.fresh(None) for _ in range(count))
+    sizes = context.values(operand)
+    if count not in (None, len(sizes)):
+        raise ShapeError(f"{operand.label} must have length {count}, not {len(sizes)}")
+    return sizes
 
 
 def check_scalar(context: Context, operand: Value) -> None:

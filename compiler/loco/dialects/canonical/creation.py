@@ -38,8 +38,7 @@ class Shape(Op):
     dtype: DType = int64
 
     def compute(self, run: Evaluation) -> Array:
-        type_ = run.tensor(self.input)
-        return np.array(type_.dims, object if type_.static_dims is None else np.int64)
+        return np.array(run.tensor(self.input).dims, object)
 
 
 @op(CANONICAL)

@@ -11,7 +11,6 @@ from loco.dialects.canonical.base import (
     in_domain,
     sizes_in,
 )
-from loco.errors import ShapeError
 from loco.inference import Context, Results
 from loco.ir import Evaluation, Op, Value, op
 from loco.symbolic import Dim, Expr
@@ -95,9 +94,7 @@ def _ends(context: Context, operand: Value | None, are_upper: list[bool]) -> lis
     """The starts or the stops of a slice, with None for each that is open."""
     if operand is None:
         return [None] * len(are_upper)
-    ends, dtype = sizes_in(context, operand), context.dtype(operand)
-    if len(ends) != len(are_upper):
-        raise ShapeError(f"{operand.label} has {len(ends)} elements for {len(are_upper)} axes")
+    ends, dtype = sizes_in(context, operand, len(are_upper)), context.dtype(operand)
     if dtype is None or dtype.kind != "int" or (dtype.bits or 0) < 32:
         return list(ends)  # a size may well pass the limits of a narrower dtype
     pairs = zip(ends, are_upper, strict=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from loco import shapes
+from loco import kernels, shapes
 from loco.dialects.canonical.base import (
     CANONICAL,
     FamilyRule,
@@ -88,8 +88,8 @@ class TensorConstantPad(Op):
         data = run[self.input]
         filler = np.zeros((), run.dtype().numpy) if self.constant is None else run[self.constant]
         padded = np.full(run.shape(), filler, np.result_type(data, filler))
-        ends = zip(self.padding, data.shape, strict=True)
-        padded[(*[slice(front, front + size) for (front, _), size in ends], ...)] = data
+        inner = [slice(front, -back or None) for front, back in self.padding]
+        kernels.strided(padded, dict(enumerate(inner)))[...] = data
         return padded
 
 
@@ -115,13 +115,13 @@ class JoiningRules(FamilyRule):
             size = dims[shapes.normalize_axis(node.axis, len(dims))]
             sizes = (shapes.divide_evenly(context, size, node.count),) * node.count
         else:
-            sizes = _counted_sizes(context, node.sizes, node.count)
+            sizes = sizes_in(context, node.sizes, node.count)
         pieces = shapes.split(context, dims, node.axis, sizes)
         return [_resized(context, node.input, piece) for piece in pieces]
 
     def visit_Tile(self, node: Tile, context: Context) -> Results:
         dims = dims_of(context, node.input)
-        repeats = _counted_sizes(context, node.repeats, len(dims))
+        repeats = sizes_in(context, node.repeats, len(dims))
         return _resized(context, node.input, shapes.tile(context, dims, repeats))
 
     def visit_TensorConstantPad(self, node: TensorConstantPad, context: Context) -> Results:
@@ -149,16 +149,6 @@ def _shapes_of_one_rank(context: Context, operands: Sequence[Value]) -> list[Dim
     if rank is None:
         raise Declined("the rank is unknown")
     return [context.fresh_dims(rank) if dims is None else dims for dims in known]
-
-
-def _counted_sizes(context: Context, operand: Value, count: int) -> Dims:
-    try:
-        sizes = sizes_in(context, operand)
-    except Declined:
-        return context.fresh_dims(count)
-    if len(sizes) != count:
-        raise ShapeError(f"{operand.label} must have {count} elements, not {len(sizes)}")
-    return sizes
 
 
 def _resized(context: Context, operand: Value, dims: Dims) -> TensorType:

@@ -1,6 +1,6 @@
 """Ops that combine the elements along axes."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from loco import kernels, shapes
 from loco.dialects.canonical.base import (
@@ -20,6 +20,8 @@ from loco.inference import Context, Results
 from loco.ir import Evaluation, Op, Value, op
 from loco.types import Array, TensorType
 
+ReduceFunc: TypeAlias = Literal["mean", "sum", "prod", "max", "min", "any", "all"]
+
 _REDUCTIONS = {
     "mean": (kernels.reduce_mean, NUMBER),
     "sum": (kernels.add.reduce, NUMBER),
@@ -37,7 +39,7 @@ class TensorReduce(Op):
 
     input: Value
     axes: int | tuple[int, ...] | None = None
-    func: Literal["mean", "sum", "prod", "max", "min", "any", "all"] = "mean"
+    func: ReduceFunc = "mean"
     keep_dims: bool = True
 
     def positions(self, rank: int) -> tuple[int, ...]:

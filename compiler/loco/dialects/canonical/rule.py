@@ -9,6 +9,7 @@ from loco.dialects.canonical.indexing import IndexingRules
 from loco.dialects.canonical.joining import JoiningRules
 from loco.dialects.canonical.linear import LinearRules
 from loco.dialects.canonical.reductions import ReductionRules
+from loco.dialects.canonical.transfer import TransferRules
 from loco.dialects.canonical.unary import UnaryRules
 from loco.dialects.canonical.views import ViewRules
 from loco.dialects.canonical.windows import WindowRules
@@ -24,6 +25,7 @@ class CanonicalShapeInferenceRule(
     JoiningRules,
     LinearRules,
     ReductionRules,
+    TransferRules,
     UnaryRules,
     ViewRules,
     WindowRules,

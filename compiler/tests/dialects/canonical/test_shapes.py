@@ -133,6 +133,12 @@ def test_a_domain_names_its_axes():
     assert [str(shape[axis]) for axis in ("count", "depth", "height", "width")] == [*"n3hw"]
 
 
+def test_a_vector_of_unknown_length_does_not_cost_the_rank():
+    b = Builder()
+    assert b.infer(b.Slice(b.input("n", 3), 0, indices(b, ...))).dims[1:] == (3,)
+    assert b.infer(b.Tile(b.input("n", 3), indices(b, "rank"))).rank == 2
+
+
 def test_what_cannot_be_proved_is_required():
     b = Builder()
     b.Conv2D(b.feature(1, "h", 8, "c"), b.filter(3, 3, 4, 2))
@@ -183,7 +189,7 @@ FAULTS = [
     (lambda b: b.Split(b.input(5), 2), "multiple of 2"),
     (lambda b: b.Split(b.input(5), 2, sizes=ints(2, 2)), "sum of its pieces"),
     (lambda b: b.Slice(b.input(5), 0, step=0), "cannot be zero"),
-    (lambda b: b.Slice(b.input(5), 0, ints(1, 2)), "2 elements for 1 axes"),
+    (lambda b: b.Slice(b.input(5), 0, ints(1, 2)), "length 1, not 2"),
     (lambda b: b.Gather(b.input(50), ints(50)), "out of range"),
     (lambda b: b.Scatter(b.input(5), ints(1), b.input(2)), "the updates"),
     (lambda b: b.Range(np.int64(0), np.int64(3), np.int64(0)), "cannot be zero"),

@@ -1,0 +1,136 @@
+"""Lowerings of convolution, pooling and normalisation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from loco import Declined, Dim, Value
+from loco.dialects import canonical
+from loco.dialects.onnx.lowering.emitting import (
+    converted,
+    dtype_of,
+    scalar,
+    scaled,
+    shifted,
+    widened,
+)
+from loco.dialects.onnx.ops import normalization, unary, windows
+from loco.rewrite import Pattern, Rewriter
+from loco.shapes import Window
+
+_ORDER = "NCHW"
+
+
+def lower_conv(node: windows.Conv, rewriter: Rewriter) -> Value:
+    add = rewriter.add
+    options = _geometry(node, rewriter.dims(node.w)[2:], rewriter.dims(node.x)[2:])
+    image = add(canonical.FeatureEncode(_as_image(rewriter, node.x), _ORDER))
+    filters = add(canonical.FilterEncode(_as_image(rewriter, node.w), _ORDER))
+    result: Value = add(canonical.Conv2D(image, filters, groups=node.group, **options))
+    if node.bias is not None:
+        result = add(canonical.FeatureBiasAdd(result, add(canonical.BiasEncode(node.bias))))
+    return _decoded(rewriter, result, node.x)
+
+
+def lower_pool(node: windows.MaxPool | windows.AveragePool, rewriter: Rewriter) -> Value:
+    sizes = node.kernel_shape or ()
+    options = _geometry(node, sizes, rewriter.dims(node.x)[2:])
+    options |= {"window": (1, *sizes)[-2:], "ceil": bool(node.ceil_mode)}
+    image = rewriter.add(canonical.FeatureEncode(_as_image(rewriter, node.x), _ORDER))
+    if isinstance(node, windows.MaxPool):
+        return _decoded(rewriter, rewriter.add(canonical.MaxPool2D(image, **options)), node.x)
+    options["convention"] = "full" if node.count_include_pad else "valid"
+    return _decoded(rewriter, rewriter.add(canonical.AvgPool2D(image, **options)), node.x)
+
+
+def _geometry(
+    node: windows.Windowed | windows.MaxPool, sizes: Sequence[Dim], lengths: Sequence[Dim]
+) -> dict[str, Any]:
+    """The stride, dilation and pad of a canonical op. A signal is an image of one row."""
+    if len(sizes) > 2:
+        raise Declined("canonical windows have two axes")
+    both = [Window(1), *windows.windows_of(node, sizes)][-2:]
+    pads = [(window.before, window.after) for window in both]
+    if node.auto_pad == "SAME_LOWER":
+        pairs = zip(both, (1, *lengths)[-2:], strict=True)
+        pads = [window.same_padding(length)[::-1] for window, length in pairs]
+    flat = (*pads[0], *pads[1])
+    if not all(isinstance(amount, int) for amount in flat):
+        raise Declined("the padding depends on the size")
+    return {
+        "stride": tuple(window.stride for window in both),
+        "dilation": tuple(window.dilation for window in both),
+        "pad": "same" if node.auto_pad == "SAME_UPPER" else flat,
+    }
+
+
+def _as_image(rewriter: Rewriter, value: Value) -> Value:
+    is_signal = len(rewriter.dims(value)) == 3
+    return rewriter.add(canonical.Unsqueeze(value, 2)) if is_signal else value
+
+
+def _decoded(rewriter: Rewriter, feature: Value, like: Value) -> Value:
+    image = rewriter.add(canonical.FeatureDecode(feature, _ORDER))
+    return rewriter.add(canonical.Squeeze(image, 2)) if len(rewriter.dims(like)) == 3 else image
+
+
+def lower_global_pool(
+    node: windows.GlobalAveragePool | windows.GlobalMaxPool, rewriter: Rewriter
+) -> Value:
+    axes = tuple(range(2, len(rewriter.dims(node.x))))
+    is_max = isinstance(node, windows.GlobalMaxPool)
+    return rewriter.add(canonical.TensorReduce(node.x, axes, "max" if is_max else "mean"))
+
+
+def lower_batch_norm(node: normalization.BatchNormalization, rewriter: Rewriter) -> Value | None:
+    if node.training_mode or not node.spatial or any(r.name for r in node.results[1:]):
+        return None  # asking for the statistics is what selects training in older opsets
+    add, trailing = rewriter.add, tuple(range(1, len(rewriter.dims(node.x)) - 1))
+    x, scale, bias, mean, variance = (widened(rewriter, value) for value in node.operands)
+    inverse = add(canonical.EltwiseRsqrt(shifted(rewriter, variance, node.epsilon)))
+    factor = add(canonical.EltwiseMul(scale, inverse))
+    offset = add(canonical.EltwiseSub(bias, add(canonical.EltwiseMul(mean, factor))))
+    product = add(canonical.EltwiseMul(x, add(canonical.Unsqueeze(factor, trailing))))
+    result = add(canonical.EltwiseAdd(product, add(canonical.Unsqueeze(offset, trailing))))
+    return converted(rewriter, result, dtype_of(rewriter, node.x))
+
+
+def lower_layer_norm(node: normalization.LayerNormalization, rewriter: Rewriter) -> Value | None:
+    if type(node) is not normalization.LayerNormalization:
+        return None
+    add, x = rewriter.add, widened(rewriter, node.x)
+    axes = tuple(range(len(rewriter.dims(x))))[node.axis :]
+    centred = add(canonical.EltwiseSub(x, add(canonical.TensorReduce(x, axes))))
+    variance = add(canonical.TensorReduce(add(canonical.EltwiseMul(centred, centred)), axes))
+    inverse = add(canonical.EltwiseRsqrt(shifted(rewriter, variance, node.epsilon)))
+    normal = add(canonical.EltwiseMul(centred, inverse))
+    narrow = converted(rewriter, normal, dtype_of(rewriter, node.x))
+    result = add(canonical.EltwiseMul(narrow, node.scale))
+    return result if node.bias is None else add(canonical.EltwiseAdd(result, node.bias))
+
+
+def lower_lrn(node: normalization.LRN, rewriter: Rewriter) -> Value:
+    add, x = rewriter.add, widened(rewriter, node.x)
+    order = "NHCW"  # with the channels as the height, a pool averages over neighbouring channels
+    squares = add(canonical.FeatureEncode(add(canonical.EltwiseMul(x, x)), order))
+    pad = (node.size - 1) // 2, node.size // 2, 0, 0
+    pool = add(canonical.AvgPool2D(squares, (node.size, 1), pad=pad, convention="full"))
+    mean = add(canonical.FeatureDecode(pool, order))
+    base = shifted(rewriter, scaled(rewriter, mean, node.alpha), node.bias)
+    divisor = add(canonical.EltwisePow(base, scalar(rewriter, node.beta, base)))
+    return converted(rewriter, add(canonical.EltwiseDiv(x, divisor)), dtype_of(rewriter, node.x))
+
+
+def lower_dropout(node: unary.Dropout, rewriter: Rewriter) -> Value | None:
+    is_training = node.training_mode is not None and rewriter.constant(node.training_mode).any()
+    return None if is_training else node.x
+
+
+PATTERNS: list[Pattern] = [
+    lower_conv,
+    lower_pool,
+    lower_global_pool,
+    lower_batch_norm,
+    lower_layer_norm,
+    lower_lrn,
+    lower_dropout,
+]
