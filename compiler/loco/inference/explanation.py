@@ -12,7 +12,7 @@ from loco.inference.queries import type_of
 from loco.inference.rule import rule_for
 from loco.inference.state import inference_of
 from loco.inference.tagging import numbers_in
-from loco.ir import Node, Pull, Push, Value
+from loco.ir import BUILTIN, Node, Pull, Push, Value
 from loco.symbolic import Symbol
 from loco.types import TensorType, Type
 
@@ -106,8 +106,7 @@ def _lines(origin: Origin, indent: str, title: str = "") -> Iterator[str]:
     line = f"{indent}{title}{origin.phrase()}"
     if origin.kind == "unknown" and isinstance(origin.dim, Symbol) and origin.dim.high is not None:
         line += f", at most {origin.dim.high}"
-    if origin.through:
-        kinds = [type(node).__name__ for node in origin.through]
+    if kinds := [type(node).__name__ for node in origin.through if node.dialect is not BUILTIN]:
         if len(kinds) > _MAX_NODES_NAMED:
             kinds[4:-1] = [f"{len(kinds) - 5} more"]
         line += f", through {', '.join(kinds)}"

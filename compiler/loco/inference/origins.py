@@ -46,7 +46,7 @@ class Origin:
         node: The input or node that made it.
         place: Where it is in that node's results; None for a dim that the faulty node made itself.
         through: The nodes that then passed it on unchanged, in order.
-        sources: The origins of what it is computed from.
+        sources: The origins of what it is computed from, or of what made it unknown.
         is_abridged: Whether `sources` skips to the origins of the symbols, to stay short.
     """
 
@@ -65,6 +65,8 @@ class Origin:
 
     def phrase(self) -> str:
         """This step alone, without its sources."""
+        if self.kind == "unknown" and isinstance(self.node, Pull):
+            return f"{self.dim} differs between the runs of a region, at {mention(self.node)}"
         if self.kind == "unknown":
             what = "is a new symbol from" if isinstance(self.dim, Symbol) else "becomes unknown at"
             return f"{self.dim} {what} {mention(self.node)}"
@@ -122,19 +124,33 @@ class Tracer:
         pending, seen = deque([root]), set()
         while pending:
             origin = pending.popleft()
-            if origin.place is None or origin.kind != "computed":
+            if origin.place is None:
                 continue
-            places = self._step(origin.place) or []
+            places = self._step(origin.place)
+            if places is None:
+                places = self._unknowns_behind(origin.place)[:_MAX_SOURCES] if budget > 0 else []
             is_repeat = origin.place in seen
             seen.add(origin.place)
             if len(places) <= _MAX_SOURCES and budget > 0 and not is_repeat:
                 origin.sources = self._origins(places)
                 pending += origin.sources
                 budget -= len(places)
-            elif places:
+            elif places and origin.kind == "computed":
                 symbols = symbols_of(origin.dim)[:_MAX_SOURCES]
                 origin.sources = [self._first_mention(s, origin.place) for s in symbols]
                 origin.is_abridged = True
+
+    def _unknowns_behind(self, place: Place) -> list[Place]:
+        """Why a symbol was minted: the regions' own answers, or operand values that are unknown."""
+        node = place.value.node
+        inner = [value for value in upstream_of(place.value) if value.node.graph is not node.graph]
+        if node.regions:
+            return [other for other, _ in self._numbers(inner) if other.slot == place.slot]
+        return [
+            other
+            for other, number in self._numbers(node.operands)
+            if other.part == "element" and any(s.serial is not None for s in symbols_of(number))
+        ]
 
     def _origins(self, places: Sequence[Place]) -> list[Origin]:
         return list({origin.place: origin for origin in map(self._origin, places)}.values())

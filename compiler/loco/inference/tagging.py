@@ -1,6 +1,6 @@
 """Finds which of a node's operand dims a dim is made of, by rerunning its rule on tagged ones."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from loco.errors import LocoError, ShapeError
@@ -15,7 +15,7 @@ Slot = tuple[Part, int]
 """A number in a type: a dim, an element of a small tensor, or a formula in any other type."""
 
 _LARGEST_TAGGED = 2**31 - 2  # anything larger means "to the end"
-_MAX_OPERANDS_ONE_BY_ONE = 8
+_MAX_SINGLE_RUNS = 12
 
 
 class Source(NamedTuple):
@@ -69,7 +69,7 @@ def _sources(
         return None
     types = [engine.context.type_with_items(value) for value in node.operands]
 
-    def attempt(parts: dict[int, Part], *, ones: bool = True) -> list[Source] | None:
+    def attempt(parts: dict[int, Part], ones: tuple[Part, ...]) -> list[Source] | None:
         probe = _Probe(engine, node, parts, ones)
         try:
             formula = read(probe)
@@ -79,28 +79,23 @@ def _sources(
             return None
         return probe.sources_of(formula)
 
+    # An element of 1 is mostly a step, and noise. An axis of 1 may decide how to broadcast.
+    ones: tuple[Part, ...] = ("axis", "element") if dim == 1 else ("axis",)
+    tensors = {i: type_ for i, type_ in enumerate(types) if isinstance(type_, TensorType)}
+    axes: dict[int, Part] = dict.fromkeys(tensors, "axis")
+    elements: dict[int, Part] = {i: "element" for i, type_ in tensors.items() if type_.items}
     # A rule or kernel may need some numbers as they are, so tag fewer until one run agrees.
-    everything: dict[int, Part] = {
-        index: "element" if type_.items else "axis"
-        for index, type_ in enumerate(types)
-        if isinstance(type_, TensorType)
-    }
-    found = attempt(everything)
-    if found is None:
-        found = attempt(everything, ones=False)
-    if found:
-        return found
-    answers = [found, *map(attempt, _one_by_one(everything))]
+    answers = []
+    for parts in [axes | elements, axes] if elements else [axes]:
+        for tagged_ones in (ones, ()):
+            answers.append(attempt(parts, tagged_ones))
+            if answers[-1]:
+                return answers[-1]
+    singles = [*elements.items(), *axes.items()][:_MAX_SINGLE_RUNS]
+    answers += [attempt({index: part}, ones) for index, part in singles]
     if all(answer is None for answer in answers):
         return None
-    return list(dict.fromkeys(source for answer in answers for source in answer or ()))
-
-
-def _one_by_one(parts: dict[int, Part]) -> Iterator[dict[int, Part]]:
-    for index, part in list(parts.items())[:_MAX_OPERANDS_ONE_BY_ONE]:
-        yield {index: part}
-        if part == "element":
-            yield {index: "axis"}
+    return [source for answer in answers for source in answer or ()]
 
 
 class _Probe(Context):
@@ -110,11 +105,13 @@ class _Probe(Context):
     before, and nothing is required, so that no tag is replaced by another.
     """
 
-    def __init__(self, engine: Engine, node: Node, parts: dict[int, Part], ones: bool) -> None:
+    def __init__(
+        self, engine: Engine, node: Node, parts: dict[int, Part], ones: tuple[Part, ...]
+    ) -> None:
         self._engine, self._node = Engine(engine.rules, assume=True), node
         super().__init__(self._engine.types, lambda region, arguments: [])
         self._engine.context = self
-        self._real, self._tags_ones = engine.context, ones
+        self._real, self._tagged_ones = engine.context, ones
         self._numbers: dict[Symbol, Dim] = {}
         self._places: dict[Symbol, Source] = {}
         self.compared: list[tuple[Dim, Dim]] = []
@@ -131,13 +128,15 @@ class _Probe(Context):
         return self._real.simplify(substitute(formula, self._numbers))
 
     def sources_of(self, formula: Dim) -> list[Source]:
-        """The places of the tags in a formula, less those that cancel one of an equal number."""
+        """The places of the tags in a formula, less those that cancel out or are factors of 1."""
         tags = [tag for tag in self._numbers if tag in symbols_of(formula)]
         by_number = {self._numbers[tag]: tag for tag in tags}
         if len(by_number) < len(tags):
             merged = {tag: by_number[self._numbers[tag]] for tag in tags}
             left = symbols_of(self.simplify(substitute(formula, merged)))
             tags = [tag for tag in tags if merged[tag] in left]
+        if len(plural := [tag for tag in tags if self._numbers[tag] != 1]) == 1:
+            tags = plural if self._numbers[plural[0]] == self.untagged(formula) else tags
         return [self._places[tag] for tag in tags]
 
     def _tagged(self, type_: Type, operand: int, part: Part) -> Type:
@@ -145,7 +144,7 @@ class _Probe(Context):
 
         def tag(index: int, number: Dim) -> Dim:
             # Elements of 0 and less are often codes, as in the target of a reshape.
-            least = 2 if not self._tags_ones else 1 if part == "element" else 0
+            least = 2 if part not in self._tagged_ones else 1 if part == "element" else 0
             if isinstance(number, int) and not least <= number <= _LARGEST_TAGGED:
                 return number
             symbol = Symbol(f"<{operand} {index}>", 2)

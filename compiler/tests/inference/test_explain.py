@@ -47,13 +47,21 @@ def test_an_error_says_where_both_dims_came_from():
         "    4 is axis 1 of input 'x' (model.py:3)",
         "  4 is axis 1 of input 'w' (model.py:3)",
     ]
-    assert [(o.dim, o.kind, o.node) for o in error.origins] == [(8, "computed", wide), (4, "input", w)]
+    assert [(o.dim, o.kind, o.node) for o in error.origins] == [
+        (8, "computed", wide),
+        (4, "input", w),
+    ]
     assert (error.origins[1].place, error.origins[1].through) == ((w, "axis", 1), [turned])
 
 
 def test_equal_sizes_are_not_mistaken_for_each_other():
     graph, x, y = inputs([3, 3, 3], [4, 3, 4])
-    graph.add(ops.BatchMatMul(graph.add(ops.TensorTranspose(x, (2, 0, 1))), graph.add(ops.TensorTranspose(y, (1, 2, 0)))))
+    graph.add(
+        ops.BatchMatMul(
+            graph.add(ops.TensorTranspose(x, (2, 0, 1))),
+            graph.add(ops.TensorTranspose(y, (1, 2, 0))),
+        )
+    )
     with pytest.raises(loco.ShapeError) as caught:
         RULES.to(graph)
     assert places(caught.value.origins) == [(x, "axis", 1), (y, "axis", 2)]
@@ -114,7 +122,11 @@ def test_a_size_that_depends_on_data_names_its_node():
 def test_a_lost_shape_names_the_node_and_the_cause():
     graph, x, shapeless, odd = inputs(["n", 1], None, [3, 3])
     squeezed, failed = graph.add(toy.Squeeze(x)), graph.add(toy.Concat((x, odd)))
-    for source, cause in [(squeezed, "float32[n, 1]"), (shapeless, "no declared"), (failed, "differ")]:
+    for source, cause in [
+        (squeezed, "float32[n, 1]"),
+        (shapeless, "no declared"),
+        (failed, "differ"),
+    ]:
         explanation = explained(graph.add(toy.Add(x, graph.add(toy.Relu(source)))))
         assert explanation.lost_at is source
         assert cause in explanation.reason
@@ -143,7 +155,7 @@ def test_a_long_chain_gets_a_short_answer():
 
 
 def test_a_stale_value_is_not_explained():
-    graph, x = inputs(["n"])
+    _, x = inputs(["n"])
     explained(x)
     x.shape = [2]
     with pytest.raises(loco.Declined, match="run apply"):
@@ -154,7 +166,9 @@ def test_a_stale_value_is_not_explained():
 def test_each_origin_holds_the_traced_size_in_a_real_run(sample):
     RULES.to(sample.graph)
     for push in sample.graph.outputs:
-        for origin, size in zip(loco.explain(push).origins, sample.arrays[push].shape, strict=False):
+        for origin, size in zip(
+            loco.explain(push).origins, sample.arrays[push].shape, strict=False
+        ):
             value, part, position = origin.place
             if value in sample.arrays:
                 array = sample.arrays[value]
