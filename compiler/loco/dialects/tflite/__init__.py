@@ -4,9 +4,10 @@ The node classes are in `loco.dialects.tflite.ops`.
 """
 
 from loco.dialects.tflite.ops import TFLITE, Custom
+from loco.dialects.tflite.quantization import Quantization, quantization_of
 from loco.dialects.tflite.reader import read_model
 from loco.dialects.tflite.rule import TFLiteShapeInferenceRule
-from loco.dialects.tflite.tensors import Quantization, TensorInfo, tensor_info
+from loco.dialects.tflite.tensors import TensorInfo, tensor_info
 
 __all__ = [
     "TFLITE",
@@ -14,6 +15,7 @@ __all__ = [
     "Quantization",
     "TFLiteShapeInferenceRule",
     "TensorInfo",
+    "quantization_of",
     "read_model",
     "tensor_info",
 ]

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from loco import Array, FormatError, LocoError
-from loco.dialects.tflite.tensors import Blocks, Quantization, StoredTensor
+from loco.dialects.tflite.quantization import Blocks, Quantization
+from loco.dialects.tflite.tensors import StoredTensor
 
 T = TypeVar("T")
 

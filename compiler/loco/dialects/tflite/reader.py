@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from loco import FormatError, Graph, LimitError, Node, Pull, Push, TensorType, Value
+from loco import UNKNOWN, FormatError, Graph, LimitError, Node, Pull, Push, TensorType, Value
 from loco.dialects.tflite.flatbuffer import Model, Operator, decode, pick
 from loco.dialects.tflite.interface import entry_points, input_types
 from loco.dialects.tflite.naming import Names
 from loco.dialects.tflite.operators import class_for, make_node, subgraphs_of
-from loco.dialects.tflite.ops import BlockConst, Const, Custom, State, StoredType
+from loco.dialects.tflite.ops import BlockConst, Const, Custom, QuantizedInput, State, StoredType
 from loco.dialects.tflite.tensors import ResultInfos, StoredTensor, TensorInfo
 from loco.ir import MAX_NESTING
 from loco.symbolic import DimLike
@@ -111,7 +111,7 @@ class _SubgraphReader:
 
     def read_entry_point(self, types: Mapping[int, TensorType]) -> None:
         for index, type_ in types.items():
-            self._define(Pull(type_), [index])
+            self._define_input(index, type_)
             self._drifts[index] = _Drift.of(self._tensors[index], type_)
         self._read_body()
         for index in dict.fromkeys(self._subgraph.outputs):
@@ -120,7 +120,7 @@ class _SubgraphReader:
 
     def read_region(self, drift: _Drift) -> Graph:
         for index in self._subgraph.inputs:
-            self._define(Pull(), [index])
+            self._define_input(index, UNKNOWN)
             self._drifts[index] = drift
         self._read_body()
         for index in self._subgraph.outputs:
@@ -168,6 +168,10 @@ class _SubgraphReader:
         graph = Graph(self._model.subgraphs[index].name or None)
         return _SubgraphReader(self._model, index, self._all_names, graph).read_region(drift)
 
+    def _define_input(self, index: int, type_: TensorType) -> None:
+        is_plain = self._tensors[index].quantization is None
+        self._define(Pull(type_) if is_plain else QuantizedInput(type_), [index])
+
     def _define(self, node: Node, indices: Sequence[int]) -> None:
         """Add a node, whose results are the tensors at `indices` from now on."""
         for index, value in zip(indices, node.results, strict=True):
@@ -177,8 +181,9 @@ class _SubgraphReader:
             self._values[index] = value
         if indices and node.name is None:
             node.name = node.results[0].name
-        infos = [TensorInfo(self._index, i, self._tensors[i].quantization) for i in indices]
-        node.annotate(ResultInfos(infos))
+        if any(quantization := tuple([self._tensors[index].quantization for index in indices])):
+            node.quantization = quantization  # type: ignore[attr-defined]  # all but Pull have it
+        node.annotate(ResultInfos([TensorInfo(self._index, index) for index in indices]))
         self._graph.load(node)
 
 

@@ -11,40 +11,17 @@ import loco
 from loco import Array, Declined, DType, FormatError, Tensor, Value
 from loco.dialects.tflite.dtypes import DTYPE_BY_CODE
 from loco.dialects.tflite.ops.stored import StoredType
+from loco.dialects.tflite.quantization import Quantization
 
-
-@attrs.frozen
-class Blocks:
-    """Quantisation by blocks of `size` elements, with parameters in tensors of these indices."""
-
-    size: int
-    scales: int
-    zero_points: int
-
-
-@attrs.frozen
-class Quantization:
-    """A stored `q` means `(q - zero_point) * scale`. Several of each run along `axis`.
-
-    Attributes:
-        min: With `max`, the range that calibration saw, if the file has it.
-    """
-
-    scale: tuple[float, ...]
-    zero_point: tuple[int, ...]
-    axis: int = 0
-    min: tuple[float, ...] = ()
-    max: tuple[float, ...] = ()
-    blocks: Blocks | None = None
+_MAX_ELEMENTS = 2**56  # past this numpy cannot describe an array, even an empty one
 
 
 @attrs.frozen
 class TensorInfo:
-    """Where a value is in its file, by the indices that LiteRT uses, and how it is quantised."""
+    """The indices by which LiteRT knows a tensor."""
 
     subgraph: int
     index: int
-    quantization: Quantization | None
 
 
 class ResultInfos(tuple[TensorInfo, ...]):
@@ -54,7 +31,7 @@ class ResultInfos(tuple[TensorInfo, ...]):
 
 
 def tensor_info(value: Value) -> TensorInfo | None:
-    """What the file says of a value, or None if the value was not read from one."""
+    """Where a value is in its file, or None if the value was not read from one."""
     infos = value.node.annotation(ResultInfos)
     return None if infos is None else infos[value.index]
 
@@ -97,7 +74,7 @@ class StoredTensor(NamedTuple):
     def constant(self, dtype: DType) -> Tensor:
         """Its elements, which are decoded when they are first needed."""
         data, shape, count = self.data, self.shape, math.prod(self.shape)
-        if min(shape, default=0) < 0:
+        if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _MAX_ELEMENTS:
             raise FormatError(f"the constant {self.name!r} has the shape {list(shape)}")
         needed = 4 * (count + 2) if dtype.bits is None else (count * dtype.bits + 7) // 8
         if data is not None and len(data) < needed:

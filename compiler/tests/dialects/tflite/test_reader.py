@@ -13,8 +13,17 @@ from ai_edge_litert import schema_py_generated as schema
 import loco
 from dialects.tflite.models import Input, Model, floats, infer, ones, options, run, types
 from loco.dialects import tflite
-from loco.dialects.tflite import Quantization, TFLiteShapeInferenceRule, read_model, tensor_info
+from loco.dialects.tflite import (
+    Quantization,
+    TFLiteShapeInferenceRule,
+    quantization_of,
+    read_model,
+    tensor_info,
+)
 from loco.dialects.tflite.dtypes import CODE_BY_DTYPE, DTYPE_BY_CODE
+from loco.passes import FoldConstants, MergeDuplicates
+from loco.rewrite import Phase
+from loco.text import from_text, to_text
 
 
 def small():
@@ -100,9 +109,24 @@ def test_quantisation_is_kept_through_copies():
     graph = pickle.loads(pickle.dumps(read_model(model.content()).clone()))
     info = tensor_info(graph.inputs[0])
     assert (info.subgraph, info.index) == (0, 0)
-    assert info.quantization == Quantization((0.5, 0.25), (1, 2), 1, (-1.0,), (2.0,))
-    found = [tensor_info(push.value).quantization for push in graph.outputs]
+    assert quantization_of(graph.inputs[0]) == Quantization((0.5, 0.25), (1, 2), 1, (-1.0,), (2.0,))
+    found = [quantization_of(push.value) for push in graph.outputs]
     assert found == [Quantization((2.0,), (0,)), None]
+
+
+def test_passes_and_the_text_form_keep_quantisation():
+    model = Model()
+    x = model.input(Input((2,), "int8"), scale=1.0)
+    rescaled = [model.op("QUANTIZE", x, out=model.tensor("int8", scale=s)) for s in (2.0, 4.0)]
+    weights = model.constant(ones(2, dtype="int8"), scale=8.0)
+    model.returns(
+        *rescaled, model.op("RESHAPE", weights, [1, 2], out=model.tensor("int8", scale=8.0))
+    )
+    graph = infer(model)
+    Phase([FoldConstants(), MergeDuplicates()]).run(graph)
+    graph = from_text(to_text(graph, whole=True))
+    values = [*graph.inputs, *[push.value for push in graph.outputs]]
+    assert [quantization_of(value).scale for value in values] == [(1.0,), (2.0,), (4.0,), (8.0,)]
 
 
 def test_blockwise_quantisation_is_kept():
@@ -112,7 +136,7 @@ def test_blockwise_quantisation_is_kept():
         details=schema.BlockwiseQuantizationT(scales=1, zeroPoints=-1, blockSize=32),
     )
     model.returns(model.input(Input((2, 64), "int4"), quantization=blockwise))
-    blocks = tensor_info(read_model(model.content()).inputs[0]).quantization.blocks
+    blocks = quantization_of(read_model(model.content()).inputs[0]).blocks
     assert (blocks.size, blocks.scales, blocks.zero_points) == (32, 1, -1)
 
 
@@ -215,6 +239,14 @@ def test_a_constant_with_too_little_data_is_refused():
     model = small()
     model.table.tensors[1].shape = [3, 1, 1, 3]
     with pytest.raises(loco.FormatError, match="'t0_1' has 24 of its 36 bytes"):
+        read_model(model.content())
+
+
+@pytest.mark.parametrize("shape", [[-1], [0, 2**30, 2**30, 2**30]])
+def test_a_constant_with_an_impossible_shape_is_refused(shape):
+    model = small()
+    model.table.tensors[1].shape = shape
+    with pytest.raises(loco.FormatError, match="'t0_1' has the shape"):
         read_model(model.content())
 
 

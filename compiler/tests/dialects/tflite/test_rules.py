@@ -21,6 +21,8 @@ from dialects.tflite.models import (
     run,
 )
 from loco.dialects.tflite import TFLITE, TFLiteShapeInferenceRule, read_model
+from loco.testing import assert_same_graph
+from loco.text import from_text, to_text
 
 SAME, VALID = 0, 1
 IMAGE, VOLUME = floats("n", "h", "w", 4), floats("n", 5, "h", "w", 2)
@@ -377,16 +379,21 @@ def test_operands_of_unknown_rank_give_the_dtype_and_no_wrong_dim(case):
 def test_every_op_has_a_rule_and_a_test():
     tested = {type(node).__name__ for case in CASES for node in read_model(case.model().content())}
     elsewhere = {
-        *("StridedSlice", "Quantize", "Densify", "Custom", "BlockConst"),
+        *("StridedSlice", "Quantize", "Densify", "Custom", "BlockConst", "QuantizedInput"),
         *("If", "While", "StablehloComposite", "CallOnce"),
         *("VarHandle", "ReadVariable", "AssignVariable"),
         *("Hashtable", "HashtableFind", "HashtableImport", "HashtableSize"),
         *("InstanceNorm", "RmsNorm", "RoPE", "BCQFullyConnected", "BCQGather"),
     }
     assert TFLITE.ops.keys() - tested == elsewhere
-    assert all(
-        map(TFLiteShapeInferenceRule.method_for, {*TFLITE.ops.values()} - {TFLITE.ops["Const"]})
-    )
+    without_rule = [n for n, c in TFLITE.ops.items() if not TFLiteShapeInferenceRule.method_for(c)]
+    assert sorted(without_rule) == ["Const", "QuantizedInput"]  # the engine knows their bases
+
+
+def test_every_node_survives_the_text_form():
+    for case in {case.name: case for case in CASES}.values():
+        graph = read_model(case.model().content())
+        assert_same_graph(graph, from_text(to_text(graph, whole=True)))
 
 
 INVALID = [
@@ -407,6 +414,7 @@ INVALID = [
     (Case("GATHER", floats(4, 9), [-1]), "index -1 is out of range"),
     (Case("PRELU", floats(2, 3), floats(1, 1, 3)), "cannot broadcast"),
     (Case("MIRROR_PAD", floats(2), [[0, 2]], options=options("MirrorPad")), "cannot mirror 2"),
+    (Case("REDUCE_ALL", floats(2), [0], options=options("Reducer")), "must be bool"),
     (Case("RANGE", 5, 1, 1, out="int32"), "never reaches"),
 ]
 

@@ -6,7 +6,7 @@ nothing else. A result has the dtype in the op's `dtype`, or failing that the dt
 """
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from loco import (
@@ -17,6 +17,7 @@ from loco import (
     Dim,
     DType,
     Evaluation,
+    Node,
     Op,
     ShapeError,
     TensorType,
@@ -24,6 +25,7 @@ from loco import (
     op,
     shapes,
 )
+from loco.dialects.tflite.quantization import PerResult
 from loco.symbolic import product
 
 TFLITE = Dialect("tflite")
@@ -40,27 +42,51 @@ class Activation(enum.Enum):
     SIGN_BIT = 5
 
 
+@op(TFLITE, family=True, kw_only=True)
+class TFLiteNode(Node):
+    """An operator with any number of results.
+
+    Its quantisation is an attribute, because it decides what the operator computes.
+    """
+
+    quantization: PerResult = ()
+
+    def compute(self, run: Evaluation) -> Array | Sequence[Array]:
+        if any(each and (each.scale or each.blocks) for each in self.quantization):
+            raise Declined("elements alone would lose their quantisation")
+        return self.compute_plain(run)
+
+    def compute_plain(self, run: Evaluation) -> Array | Sequence[Array]:
+        """The kernel, for results that are not quantised."""
+        return super().compute(run)
+
+
 @op(TFLITE, family=True)
-class Unary(Op):
+class TFLiteOp(TFLiteNode, Op):
+    """An operator with one result."""
+
+
+@op(TFLITE, family=True)
+class Unary(TFLiteOp):
     """An op whose result has the shape of `x`, unless it has a rule of its own."""
 
     x: Value
 
 
 @op(TFLITE, family=True, kw_only=True)
-class Fused(Op):
+class Fused(TFLiteOp):
     """An op that may apply an activation to its result."""
 
     fused_activation_function: Activation = Activation.NONE
 
 
 @op(TFLITE, family=True)
-class View(Op):
+class View(TFLiteOp):
     """An op that gives the elements of `x`, in the same order, another shape."""
 
     x: Value
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return run[self.x].reshape(run.shape())
 
 

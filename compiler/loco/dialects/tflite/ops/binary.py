@@ -11,25 +11,31 @@ from loco import (
     Declined,
     DType,
     Evaluation,
-    Op,
     Results,
     Value,
     kernels,
     op,
     shapes,
 )
-from loco.dialects.tflite.ops.base import TFLITE, Activation, Unary, result, unscaled
+from loco.dialects.tflite.ops.base import (
+    TFLITE,
+    Activation,
+    TFLiteOp,
+    Unary,
+    result,
+    unscaled,
+)
 
 
 @op(TFLITE, family=True)
-class Binary(Op):
+class Binary(TFLiteOp):
     """An op whose two operands share a dtype and broadcast."""
 
     kernel: ClassVar[kernels.Elementwise | None] = None
     x: Value
     y: Value
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         if self.kernel is None:
             raise Declined(f"{type(self).__name__} has no kernel")
         return self.kernel(run.reasoner, unscaled(run, self.x), unscaled(run, self.y))
@@ -41,10 +47,10 @@ class Arithmetic(Binary):
 
     fused_activation_function: Activation = Activation.NONE
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         if self.fused_activation_function not in (Activation.NONE, Activation.RELU):
             raise Declined("the activation has no kernel")
-        value = super().compute(run)
+        value = super().compute_plain(run)
         is_rectified = self.fused_activation_function is Activation.RELU
         return kernels.relu(run.reasoner, value) if is_rectified else value
 
@@ -170,25 +176,25 @@ class NotEqual(Predicate):
 
 
 @op(TFLITE)
-class AddN(Op):
+class AddN(TFLiteOp):
     terms: Sequence[Value]
 
     @property
     def x(self) -> Value:
         return self.terms[0]
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         add = functools.partial(kernels.add, run.reasoner)
         return functools.reduce(add, [unscaled(run, term) for term in self.terms])
 
 
 @op(TFLITE)
-class SelectV2(Op):
+class SelectV2(TFLiteOp):
     condition: Value
     x: Value
     y: Value
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return kernels.select(run[self.condition], run[self.x], run[self.y])
 
 
@@ -196,7 +202,7 @@ class SelectV2(Op):
 class Select(SelectV2):
     """`x` and `y` have one shape. The condition has it too, or picks rows, or is a scalar."""
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         condition, x = run[self.condition], run[self.x]
         aligned = condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim))
         return kernels.select(aligned, x, run[self.y]).reshape(run.shape())

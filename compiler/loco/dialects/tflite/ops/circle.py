@@ -4,8 +4,16 @@ import enum
 from typing import ClassVar
 
 import loco
-from loco import Context, Dim, DType, Op, Results, Value, op, shapes
-from loco.dialects.tflite.ops.base import TFLITE, Activation, Fused, Unary, check_count, result
+from loco import Context, Dim, DType, Results, Value, op, shapes
+from loco.dialects.tflite.ops.base import (
+    TFLITE,
+    Activation,
+    Fused,
+    TFLiteOp,
+    Unary,
+    check_count,
+    result,
+)
 from loco.symbolic import total
 
 
@@ -54,7 +62,7 @@ class BCQFullyConnected(Fused):
 
 
 @op(TFLITE)
-class BCQGather(Op):
+class BCQGather(TFLiteOp):
     """A gather from a binary-coded matrix that has `input_hidden_size` columns."""
 
     dtype: ClassVar[DType] = loco.float32

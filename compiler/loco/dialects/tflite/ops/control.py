@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import loco
-from loco import Context, Graph, Node, Results, Value, op
-from loco.dialects.tflite.ops.base import TFLITE
+from loco import Context, Graph, Results, Value, op
+from loco.dialects.tflite.ops.base import TFLITE, TFLiteNode
 from loco.inference import infer_if, infer_while
 
 
 @op(TFLITE)
-class If(Node):
+class If(TFLiteNode):
     condition: Value
     arguments: Sequence[Value]
     then_subgraph: Graph
@@ -21,7 +21,7 @@ class If(Node):
 
 
 @op(TFLITE)
-class While(Node):
+class While(TFLiteNode):
     initial: Sequence[Value]
     cond_subgraph: Graph
     body_subgraph: Graph
@@ -32,7 +32,7 @@ class While(Node):
 
 
 @op(TFLITE)
-class StablehloComposite(Node):
+class StablehloComposite(TFLiteNode):
     """A named operation, such as `odml.group_norm`, that its decomposition defines."""
 
     arguments: Sequence[Value]
@@ -47,7 +47,7 @@ class StablehloComposite(Node):
 
 
 @op(TFLITE, results=0)
-class CallOnce(Node):
+class CallOnce(TFLiteNode):
     """Runs a subgraph before the first run only, to fill variables and tables."""
 
     has_effects = True

@@ -8,8 +8,6 @@ from loco import (
     Dim,
     DType,
     Evaluation,
-    Node,
-    Op,
     Results,
     TensorType,
     Value,
@@ -17,31 +15,38 @@ from loco import (
     op,
     shapes,
 )
-from loco.dialects.tflite.ops.base import TFLITE, dims_of_rank_from, result, sizes
+from loco.dialects.tflite.ops.base import (
+    TFLITE,
+    TFLiteNode,
+    TFLiteOp,
+    dims_of_rank_from,
+    result,
+    sizes,
+)
 
 
 @op(TFLITE)
-class Gather(Op):
+class Gather(TFLiteOp):
     x: Value
     indices: Value
     axis: int = 0
     batch_dims: int = 0
     dtype: DType | None = None
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         if self.batch_dims:
             raise Declined("a batched gather has no kernel")
         return kernels.take(run[self.x], run[self.indices], self.axis)
 
 
 @op(TFLITE)
-class GatherND(Op):
+class GatherND(TFLiteOp):
     x: Value
     indices: Value
 
 
 @op(TFLITE)
-class EmbeddingLookup(Op):
+class EmbeddingLookup(TFLiteOp):
     """Rows of the table `x`, dequantised if `dtype` is a float and the table is not."""
 
     ids: Value
@@ -50,7 +55,7 @@ class EmbeddingLookup(Op):
 
 
 @op(TFLITE, results=2)
-class HashtableLookup(Node):
+class HashtableLookup(TFLiteNode):
     """The rows of `x` whose `keys` match, and whether each was found."""
 
     lookups: Value
@@ -59,14 +64,14 @@ class HashtableLookup(Node):
 
 
 @op(TFLITE)
-class ScatterND(Op):
+class ScatterND(TFLiteOp):
     indices: Value
     x: Value
     shape: Value
 
 
 @op(TFLITE)
-class SparseToDense(Op):
+class SparseToDense(TFLiteOp):
     indices: Value
     shape: Value
     x: Value
@@ -75,7 +80,7 @@ class SparseToDense(Op):
 
 
 @op(TFLITE)
-class OneHot(Op):
+class OneHot(TFLiteOp):
     """`x` is the value at each index, and `off_value` the value everywhere else."""
 
     indices: Value

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 import loco
-from loco import Array, Context, Evaluation, Node, Op, Results, TensorType, Value, op, shapes
+from loco import Array, Context, Evaluation, Results, TensorType, Value, op, shapes
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Activation,
+    TFLiteNode,
+    TFLiteOp,
     axis_in,
     result,
     size_or_rest,
@@ -18,7 +20,7 @@ from loco.symbolic import total
 
 
 @op(TFLITE, family=True)
-class Joining(Op):
+class Joining(TFLiteOp):
     """An op that makes one tensor of several."""
 
     parts: Sequence[Value]
@@ -33,18 +35,18 @@ class Joining(Op):
 class Concatenation(Joining):
     fused_activation_function: Activation = Activation.NONE
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return np.concatenate([unscaled(run, part) for part in self.parts], self.axis)
 
 
 @op(TFLITE)
 class Pack(Joining):
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return np.stack([run[part] for part in self.parts], self.axis)
 
 
 @op(TFLITE)
-class Unpack(Node):
+class Unpack(TFLiteNode):
     x: Value
     num: int
     axis: int = 0
@@ -53,12 +55,12 @@ class Unpack(Node):
     def result_count(self) -> int:
         return self.num
 
-    def compute(self, run: Evaluation) -> list[Array]:
+    def compute_plain(self, run: Evaluation) -> list[Array]:
         return [part.reshape(run.shape()) for part in np.split(run[self.x], self.num, self.axis)]
 
 
 @op(TFLITE, family=True, kw_only=True)
-class Splitting(Node):
+class Splitting(TFLiteNode):
     """An op that cuts an axis into `num_splits` pieces."""
 
     num_splits: int
@@ -78,7 +80,7 @@ class Split(Splitting):
     axis: Value
     x: Value
 
-    def compute(self, run: Evaluation) -> list[Array]:
+    def compute_plain(self, run: Evaluation) -> list[Array]:
         return self._pieces(run, self.x, self.axis)
 
 
@@ -90,7 +92,7 @@ class SplitV(Splitting):
     size_splits: Value
     axis: Value
 
-    def compute(self, run: Evaluation) -> list[Array]:
+    def compute_plain(self, run: Evaluation) -> list[Array]:
         return self._pieces(run, self.x, self.axis)
 
 

@@ -4,10 +4,11 @@ import enum
 from typing import ClassVar
 
 import loco
-from loco import Context, DType, Op, Results, Value, op, shapes
+from loco import Context, DType, Results, Value, op, shapes
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Fused,
+    TFLiteOp,
     Unary,
     check_count,
     dims_of_rank_from,
@@ -39,7 +40,7 @@ class FullyConnected(Fused):
 
 
 @op(TFLITE)
-class BatchMatMul(Op):
+class BatchMatMul(TFLiteOp):
     x: Value
     y: Value
     adjoint_lhs: bool = False
@@ -49,7 +50,7 @@ class BatchMatMul(Op):
 
 
 @op(TFLITE)
-class MatrixDiag(Op):
+class MatrixDiag(TFLiteOp):
     x: Value
 
 
@@ -59,7 +60,7 @@ class MatrixSetDiag(Unary):
 
 
 @op(TFLITE)
-class RFFT2D(Op):
+class RFFT2D(TFLiteOp):
     dtype: ClassVar[DType] = loco.complex64
     x: Value
     fft_length: Value

@@ -7,6 +7,7 @@ from loco import Context, Dim, Node, Op, Results, ShapeError, Value, op, shapes
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Activation,
+    TFLiteNode,
     check_count,
     dims_of_rank_from,
     result,
@@ -14,7 +15,7 @@ from loco.dialects.tflite.ops.base import (
 
 
 @op(TFLITE, family=True, kw_only=True)
-class Recurrent(Node):
+class Recurrent(TFLiteNode):
     """A layer that keeps state from one run to the next."""
 
     has_effects = True

@@ -9,9 +9,8 @@ from loco import (
     Declined,
     DType,
     Evaluation,
-    Node,
-    Op,
     Results,
+    ShapeError,
     TensorType,
     Value,
     kernels,
@@ -20,6 +19,8 @@ from loco import (
 )
 from loco.dialects.tflite.ops.base import (
     TFLITE,
+    TFLiteNode,
+    TFLiteOp,
     axis_in,
     dims_of_rank_from,
     result,
@@ -30,7 +31,7 @@ from loco.symbolic import minimum, product
 
 
 @op(TFLITE, family=True)
-class Reduction(Op):
+class Reduction(TFLiteOp):
     """A fold over `axes`, which may repeat. With no axes it changes nothing."""
 
     kernel: ClassVar[kernels.Elementwise | None] = None
@@ -38,7 +39,7 @@ class Reduction(Op):
     axes: Value
     keep_dims: bool = False
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         if self.kernel is None:
             raise Declined(f"{type(self).__name__} has no kernel")
         x = unscaled(run, self.x)
@@ -82,7 +83,7 @@ class ReduceAny(Reduction):
 
 
 @op(TFLITE, family=True)
-class ArgExtreme(Op):
+class ArgExtreme(TFLiteOp):
     """The position of the greatest or least element along an axis."""
 
     x: Value
@@ -101,7 +102,7 @@ class ArgMin(ArgExtreme):
 
 
 @op(TFLITE, results=2)
-class TopKV2(Node):
+class TopKV2(TFLiteNode):
     """The `k` greatest elements along the last axis, and their positions."""
 
     x: Value
@@ -110,7 +111,7 @@ class TopKV2(Node):
 
 
 @op(TFLITE, results=2)
-class Unique(Node):
+class Unique(TFLiteNode):
     """The distinct elements of a vector, and where each element is among those."""
 
     x: Value
@@ -118,7 +119,7 @@ class Unique(Node):
 
 
 @op(TFLITE)
-class Where(Op):
+class Where(TFLiteOp):
     """The coordinates of the elements that are not zero."""
 
     dtype: ClassVar[DType] = loco.int64
@@ -126,13 +127,13 @@ class Where(Op):
 
 
 @op(TFLITE)
-class SegmentSum(Op):
+class SegmentSum(TFLiteOp):
     x: Value
     segment_ids: Value
 
 
 @op(TFLITE, family=True)
-class UnsortedSegments(Op):
+class UnsortedSegments(TFLiteOp):
     """A fold over the slices of `x` that have the same id."""
 
     x: Value
@@ -161,7 +162,7 @@ class UnsortedSegmentSum(UnsortedSegments):
 
 
 @op(TFLITE, family=True)
-class Suppression(Node):
+class Suppression(TFLiteNode):
     """Non-maximum suppression. The results are padded to `max_output_size`, and end in a count."""
 
     boxes: Value
@@ -183,6 +184,9 @@ class NonMaxSuppressionV5(Suppression):
 
 class ReductionRules(loco.ShapeInferenceRule, dialect=TFLITE):
     def visit_Reduction(self, node: Reduction, context: Context) -> Results:
+        dtype = context.dtype(node.x)
+        if isinstance(node, ReduceAll | ReduceAny) and dtype not in (None, loco.bool_):
+            raise ShapeError(f"{node.x.label} must be bool, not {dtype}")
         dims = context.dims(node.x)
         axes = context.ints(node.axes) if dims else ()  # a scalar takes any axis
         return result(node, context, shapes.reduce(dims, axes, node.keep_dims))

@@ -10,7 +10,6 @@ from loco import (
     Context,
     DType,
     Evaluation,
-    Op,
     Results,
     Value,
     op,
@@ -18,6 +17,7 @@ from loco import (
 )
 from loco.dialects.tflite.ops.base import (
     TFLITE,
+    TFLiteOp,
     Unary,
     View,
     axis_in,
@@ -50,17 +50,17 @@ class ExpandDims(View):
 
 
 @op(TFLITE)
-class Bitcast(Op):
+class Bitcast(TFLiteOp):
     x: Value
     dtype: DType
 
 
 @op(TFLITE)
-class Transpose(Op):
+class Transpose(TFLiteOp):
     x: Value
     perm: Value
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return run[self.x].transpose(run.ints(self.perm))
 
 
@@ -68,7 +68,7 @@ class Transpose(Op):
 class ReverseV2(Unary):
     axes: Value
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         x = run[self.x]
         return np.flip(x, shapes.normalize_axes(run.ints(self.axes), x.ndim))
 
@@ -81,32 +81,32 @@ class ReverseSequence(Unary):
 
 
 @op(TFLITE)
-class BroadcastTo(Op):
+class BroadcastTo(TFLiteOp):
     x: Value
     shape: Value
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return np.broadcast_to(run[self.x], run.shape())
 
 
 @op(TFLITE)
-class Tile(Op):
+class Tile(TFLiteOp):
     x: Value
     multiples: Value
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return np.tile(run[self.x], run.ints(self.multiples))
 
 
 @op(TFLITE)
-class Dilate(Op):
+class Dilate(TFLiteOp):
     x: Value
     dilations: Value
     padding_value: Value
 
 
 @op(TFLITE, family=True)
-class Padded(Op):
+class Padded(TFLiteOp):
     """`paddings` has a row for each axis, with the amounts before and after it."""
 
     x: Value
@@ -117,7 +117,7 @@ class Padded(Op):
 class Pad(Padded):
     constant_value: Value | None = None
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         x = unscaled(run, self.x)
         fill = np.zeros((), x.dtype) if self.constant_value is None else run[self.constant_value]
         padded = np.full(run.shape(), fill.reshape(()), np.result_type(x, fill))

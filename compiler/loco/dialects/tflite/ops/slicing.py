@@ -12,7 +12,6 @@ from loco import (
     Declined,
     Dim,
     Evaluation,
-    Op,
     Results,
     ShapeError,
     Value,
@@ -20,25 +19,25 @@ from loco import (
     op,
     shapes,
 )
-from loco.dialects.tflite.ops.base import TFLITE, Unary, result, size_or_rest
+from loco.dialects.tflite.ops.base import TFLITE, TFLiteOp, Unary, result, size_or_rest
 from loco.symbolic import Reasoner
 
 
 @op(TFLITE)
-class Slice(Op):
+class Slice(TFLiteOp):
     """A `size` of -1 takes the rest of the axis."""
 
     x: Value
     begin: Value
     size: Value
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         spans = enumerate(zip(run.ints(self.begin), run.shape(), strict=True))
         return kernels.strided(run[self.x], {a: slice(at, at + size) for a, (at, size) in spans})
 
 
 @op(TFLITE)
-class StridedSlice(Op):
+class StridedSlice(TFLiteOp):
     """numpy's basic indexing. Bit `i` of each mask is about entry `i` of the three vectors.
 
     With `offset`, each end is a distance from its begin, and is not clamped.
@@ -92,7 +91,7 @@ class StridedSlice(Op):
             return 0 if start is None else start
         return slice(start, None if self.end_mask & bit else end, stride)
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         if self.offset:
             raise Declined("a slice by offsets has no kernel")
         x, vectors = run[self.x], map(run.ints, (self.begin, self.end, self.strides))

@@ -11,7 +11,6 @@ from loco import (
     Dim,
     DType,
     Evaluation,
-    Op,
     Results,
     TensorType,
     Value,
@@ -19,16 +18,26 @@ from loco import (
     op,
     shapes,
 )
-from loco.dialects.tflite.ops.base import TFLITE, check_count, result, sizes
+from loco.dialects.tflite.ops.base import TFLITE, TFLiteOp, check_count, result, sizes
+from loco.dialects.tflite.quantization import PerResult
 
 
-@op(TFLITE)
+@op(TFLITE, kw_only=True)
+class QuantizedInput(loco.Pull):
+    """An input that has quantisation parameters. Any other is a plain `Pull`."""
+
+    quantization: PerResult = ()
+
+
+@op(TFLITE, kw_only=True)
 class Const(loco.Literal):
     """A stored tensor. Its data is missing if it is sparse, compressed or in another file."""
 
+    quantization: PerResult = ()
+
 
 @op(TFLITE)
-class BlockConst(Op):
+class BlockConst(TFLiteOp):
     """A stored tensor in one of Circle's block formats, whose elements have no dtype."""
 
     shape: tuple[int, ...]
@@ -37,25 +46,25 @@ class BlockConst(Op):
 
 
 @op(TFLITE)
-class Shape(Op):
+class Shape(TFLiteOp):
     x: Value
     dtype: DType = loco.int32
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return _vector(run.tensor(self.x).dims, run)
 
 
 @op(TFLITE)
-class Rank(Op):
+class Rank(TFLiteOp):
     dtype: ClassVar[DType] = loco.int32
     x: Value
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return np.array(run.tensor(self.x).rank, np.int32)
 
 
 @op(TFLITE)
-class BroadcastArgs(Op):
+class BroadcastArgs(TFLiteOp):
     """The shape to which the shapes in `x` and `y` broadcast."""
 
     x: Value
@@ -63,23 +72,23 @@ class BroadcastArgs(Op):
 
 
 @op(TFLITE)
-class Fill(Op):
+class Fill(TFLiteOp):
     shape: Value
     x: Value
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return np.broadcast_to(run[self.x].reshape(()), run.shape())
 
 
 @op(TFLITE)
-class Range(Op):
+class Range(TFLiteOp):
     """From `x` up to `limit`."""
 
     x: Value
     limit: Value
     delta: Value
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         if run.dtype().is_float:  # LiteRT adds up the steps, and so their rounding errors
             start, delta = kernels.concrete(run[self.x]), kernels.concrete(run[self.delta])
             steps = np.full(run.shape(), delta.reshape(()))
@@ -89,7 +98,7 @@ class Range(Op):
 
 
 @op(TFLITE, family=True, kw_only=True)
-class Random(Op):
+class Random(TFLiteOp):
     """An op that draws random numbers."""
 
     is_random = True

@@ -6,8 +6,8 @@ from typing import ClassVar
 import attrs
 
 import loco
-from loco import Context, DType, Node, Op, Results, TensorType, Type, Value, op, shapes
-from loco.dialects.tflite.ops.base import TFLITE, result
+from loco import Context, DType, Results, TensorType, Type, Value, op, shapes
+from loco.dialects.tflite.ops.base import TFLITE, TFLiteNode, TFLiteOp, result
 
 
 @attrs.frozen
@@ -33,7 +33,7 @@ class StoredType:
 
 
 @op(TFLITE)
-class Custom(Node):
+class Custom(TFLiteNode):
     """A custom op, or a builtin one that has no rule.
 
     Its results have their stored shapes while its operands have theirs, and otherwise only dtypes.
@@ -56,7 +56,7 @@ class Custom(Node):
 
 
 @op(TFLITE, family=True, kw_only=True)
-class Stateful(Op):
+class Stateful(TFLiteOp):
     """An op whose result is kept between runs, in a tensor whose shape the file sets."""
 
     has_effects = True
@@ -80,14 +80,14 @@ class ReadVariable(Stateful):
 
 
 @op(TFLITE, results=0)
-class AssignVariable(Node):
+class AssignVariable(TFLiteNode):
     has_effects = True
     handle: Value
     value: Value
 
 
 @op(TFLITE)
-class Hashtable(Op):
+class Hashtable(TFLiteOp):
     dtype: ClassVar[DType] = loco.resource
     table_id: int = 0
     key_dtype: DType | None = None
@@ -95,14 +95,14 @@ class Hashtable(Op):
 
 
 @op(TFLITE)
-class HashtableSize(Op):
+class HashtableSize(TFLiteOp):
     has_effects = True
     dtype: ClassVar[DType] = loco.int64
     table: Value
 
 
 @op(TFLITE)
-class HashtableFind(Op):
+class HashtableFind(TFLiteOp):
     """`x` is the value for keys that are not in the table."""
 
     has_effects = True
@@ -112,7 +112,7 @@ class HashtableFind(Op):
 
 
 @op(TFLITE, results=0)
-class HashtableImport(Node):
+class HashtableImport(TFLiteNode):
     has_effects = True
     table: Value
     keys: Value

@@ -6,7 +6,13 @@ import numpy as np
 
 import loco
 from loco import Array, Context, DType, Evaluation, Results, Value, kernels, op
-from loco.dialects.tflite.ops.base import TFLITE, Activation, Unary, result, unscaled
+from loco.dialects.tflite.ops.base import (
+    TFLITE,
+    Activation,
+    Unary,
+    result,
+    unscaled,
+)
 
 
 @op(TFLITE, family=True)
@@ -15,7 +21,7 @@ class Pointwise(Unary):
 
     kernel: ClassVar[kernels.Elementwise]
 
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return self.kernel(run.reasoner, unscaled(run, self.x))
 
 
@@ -168,7 +174,7 @@ class Real(Converting):
 
 @op(TFLITE)
 class Cast(Converting):
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return kernels.cast(run.reasoner, run[self.x], run.dtype())
 
 
@@ -179,13 +185,13 @@ class Softmax(Converting):
 
 @op(TFLITE)
 class Square(Unary):
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return kernels.multiply(run.reasoner, *[unscaled(run, self.x)] * 2)
 
 
 @op(TFLITE)
 class ZerosLike(Unary):
-    def compute(self, run: Evaluation) -> Array:
+    def compute_plain(self, run: Evaluation) -> Array:
         return np.zeros(run.shape(), run.dtype().numpy)
 
 

@@ -4,10 +4,11 @@ import enum
 from collections.abc import Sequence
 
 import loco
-from loco import Context, Dim, DType, Op, Results, Value, op, shapes
+from loco import Context, Dim, DType, Results, Value, op, shapes
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Fused,
+    TFLiteOp,
     check_count,
     dims_of_rank_from,
     result,
@@ -122,7 +123,7 @@ class MaxPool2D(Pool2D):
 
 
 @op(TFLITE, family=True)
-class Resize(Op):
+class Resize(TFLiteOp):
     """Resampling to the height and width in `size`."""
 
     x: Value
@@ -142,26 +143,26 @@ class ResizeNearestNeighbor(Resize):
 
 
 @op(TFLITE)
-class SpaceToDepth(Op):
+class SpaceToDepth(TFLiteOp):
     x: Value
     block_size: int
 
 
 @op(TFLITE)
-class DepthToSpace(Op):
+class DepthToSpace(TFLiteOp):
     x: Value
     block_size: int
 
 
 @op(TFLITE)
-class SpaceToBatchND(Op):
+class SpaceToBatchND(TFLiteOp):
     x: Value
     block_shape: Value
     paddings: Value
 
 
 @op(TFLITE)
-class BatchToSpaceND(Op):
+class BatchToSpaceND(TFLiteOp):
     x: Value
     block_shape: Value
     crops: Value
