@@ -17,6 +17,7 @@ from loco.dialects.tflite.tensors import StoredTensor
 T = TypeVar("T")
 
 _TFLITE, _CIRCLE = b"TFL3", b"CIR0"
+_DAMAGE = struct.error, ValueError, TypeError, IndexError  # how flatbuffers meets bad offsets
 # The two formats number the kinds of quantisation differently.
 _BLOCKWISE = {_TFLITE: (2, 3), _CIRCLE: (3,)}
 
@@ -68,8 +69,19 @@ def decode(content: bytes) -> Model:
         raise FormatError("not a TFLite or Circle model: it has neither TFL3 nor CIR0 at byte 4")
     try:
         return _Decoder(content).model()
-    except (struct.error, ValueError, TypeError, IndexError):
+    except _DAMAGE:
         raise FormatError("the model is truncated or damaged: it points outside itself") from None
+
+
+def custom_options(operator: Operator) -> dict[str, Any]:
+    """The options of a custom op that has a FlexBuffers map of them. `options` is the map."""
+    from flatbuffers import flexbuffers
+
+    try:
+        fields = flexbuffers.GetRoot(operator.custom_options).AsMap.Value
+    except (*_DAMAGE, KeyError):
+        raise FormatError("its options are not a FlexBuffers map") from None
+    return {plain_name(k): v for k, v in fields.items()} | {"options": operator.custom_options}
 
 
 def pick(items: Sequence[T], index: int, what: str) -> T:

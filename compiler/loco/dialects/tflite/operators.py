@@ -8,14 +8,15 @@ import attrs
 
 from loco import DType, FormatError, Graph, Node, Value
 from loco.dialects.tflite.dtypes import DTYPE_BY_CODE
-from loco.dialects.tflite.flatbuffer import Operator, plain_name
-from loco.dialects.tflite.ops import TFLITE, BasicLSTM
+from loco.dialects.tflite.flatbuffer import Operator, custom_options, plain_name
+from loco.dialects.tflite.ops import TFLITE, BasicLSTM, TFLiteDetectionPostProcess
 from loco.dialects.tflite.tensors import StoredTensor
 from loco.ir import Field
 
 _CLASSES = {plain_name(name): cls for name, cls in TFLITE.ops.items()}
 _OPTION_NAMES = {"composite_name": "name"}  # every node has a field called `name` already
 _BASIC_KERNEL = 1
+_DETECTION = "TFLite_Detection_PostProcess"
 
 _FROM_RESULTS: dict[str, Callable[[Sequence[StoredTensor]], Any]] = {
     "dtype": lambda results: results[0].dtype,
@@ -31,7 +32,9 @@ def class_for(operator: Operator) -> type[Node] | None:
         return BasicLSTM
     if operator.op_type == "FULLY_CONNECTED" and len(operator.outputs) == 2:
         return None  # with shuffled weights, its kernel's workspace is an output too
-    return None if operator.is_custom else _CLASSES.get(plain_name(operator.op_type))
+    if operator.is_custom:
+        return TFLiteDetectionPostProcess if operator.op_type == _DETECTION else None
+    return _CLASSES.get(plain_name(operator.op_type))
 
 
 def subgraphs_of(operator: Operator) -> dict[str, int]:
@@ -50,14 +53,15 @@ def make_node(
 ) -> Node:
     """The node for an operator. Raises `FormatError` if the operator does not fit its class."""
     fields: dict[str, Any] = _operand_fields(cls, operands) | regions
+    options = custom_options(operator) if operator.is_custom else operator.options
     for field, option, convert in _ATTRIBUTES[cls]:
         if field.name in _FROM_RESULTS and results:
             fields[field.name] = _FROM_RESULTS[field.name](results)
-        elif option in operator.options:
+        elif option in options:
             try:
-                fields[field.name] = convert(operator.options[option])
-            except ValueError:
-                raise FormatError(f"{field.name} cannot be {operator.options[option]}") from None
+                fields[field.name] = convert(options[option])
+            except (ValueError, TypeError):
+                raise FormatError(f"{field.name} cannot be {options[option]}") from None
         if field.default is attrs.NOTHING and fields.get(field.name) is None:
             raise FormatError(f"it has no {field.name}")
     node = cls(**fields)

@@ -5,6 +5,7 @@ from loco.dialects.tflite.ops.base import TFLITE, result
 from loco.dialects.tflite.ops.binary import BinaryRules
 from loco.dialects.tflite.ops.circle import CircleRules
 from loco.dialects.tflite.ops.control import ControlRules
+from loco.dialects.tflite.ops.detection import DetectionRules
 from loco.dialects.tflite.ops.indexing import IndexingRules
 from loco.dialects.tflite.ops.joining import JoiningRules
 from loco.dialects.tflite.ops.products import ProductRules
@@ -22,6 +23,7 @@ class TFLiteShapeInferenceRule(
     BinaryRules,
     CircleRules,
     ControlRules,
+    DetectionRules,
     IndexingRules,
     JoiningRules,
     ProductRules,

@@ -64,7 +64,7 @@ def test_staleness_follows_values_and_spares_other_inputs():
     assert (found["filled"], found["other"]) == ("float32[...]", "float32[5]")
 
 
-@pytest.mark.parametrize("name", ["SKIP_GRAM", "Add", "TFLite_Detection_PostProcess"])
+@pytest.mark.parametrize("name", ["SKIP_GRAM", "Add", "FlexErf"])
 def test_the_node_says_what_the_operator_was(name):
     node = read_model(mystery([1], [1], name).content()).outputs[0].value.node
     assert (type(node), node.op_type) == (Custom, name)

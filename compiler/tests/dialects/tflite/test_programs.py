@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 
 import loco
 from dialects.tflite.models import (
@@ -195,6 +196,41 @@ def test_state_fixes_the_batch_of_a_recurrent_layer():
     assert [str(each.condition) for each in loco.conditions(agree(model, SIZES[:1]))] == ["n == 2"]
     with pytest.raises(RuntimeError):
         run(model, SIZES[1])
+
+
+def detector(custom_options):
+    model = Model()
+    operands = floats(1, "h", 4), floats(1, "h", 3), floats("h", 4)
+    name, out = "TFLite_Detection_PostProcess", ["float32"] * 4
+    model.returns(*model.op(name, *operands, out=out, customOptions=list(custom_options)))
+    return model
+
+
+@pytest.mark.parametrize("regular", [False, True])
+def test_detection_post_processing_needs_no_stored_shapes(regular):
+    settings = {f"{axis}_scale": 10.0 for axis in "xyhw"} | {
+        "max_detections": 5,
+        "max_classes_per_detection": 2,
+        "num_classes": 2,
+        "nms_score_threshold": 0.0,
+        "nms_iou_threshold": 0.5,
+        "use_regular_nms": regular,
+    }
+    assert outputs(agree(detector(flexbuffers.Dumps(settings))))[0] == "float32[1, 10, 4]"
+
+
+@pytest.mark.parametrize("content", [b"", b"junk", flexbuffers.Dumps([1]), flexbuffers.Dumps({})])
+def test_detection_post_processing_needs_its_options(content):
+    with pytest.raises(loco.FormatError, match=r"not a FlexBuffers map|no max_detections"):
+        infer(detector(content))
+
+
+def test_a_read_keeps_its_stored_shape_when_the_variable_grows():
+    model = Model()
+    variable = handle(model)
+    model.op("ASSIGN_VARIABLE", variable, floats("h", 3), out=[])
+    model.returns(model.op("READ_VARIABLE", variable, out=model.tensor(dims=(2, 3))))
+    assert outputs(agree(model)) == ["float32[2, 3]"]
 
 
 def test_an_edit_is_inferred_again():

@@ -380,7 +380,7 @@ def test_every_op_has_a_rule_and_a_test():
     tested = {type(node).__name__ for case in CASES for node in read_model(case.model().content())}
     elsewhere = {
         *("StridedSlice", "Quantize", "Densify", "Custom", "BlockConst", "QuantizedInput"),
-        *("If", "While", "StablehloComposite", "CallOnce"),
+        *("If", "While", "StablehloComposite", "CallOnce", "TFLiteDetectionPostProcess"),
         *("VarHandle", "ReadVariable", "AssignVariable"),
         *("Hashtable", "HashtableFind", "HashtableImport", "HashtableSize"),
         *("InstanceNorm", "RmsNorm", "RoPE", "BCQFullyConnected", "BCQGather"),

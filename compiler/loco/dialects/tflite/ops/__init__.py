@@ -37,6 +37,11 @@ from loco.dialects.tflite.ops.circle import (
     RopeMode,
 )
 from loco.dialects.tflite.ops.control import CallOnce, If, StablehloComposite, While
+from loco.dialects.tflite.ops.detection import (
+    NonMaxSuppressionV4,
+    NonMaxSuppressionV5,
+    TFLiteDetectionPostProcess,
+)
 from loco.dialects.tflite.ops.indexing import (
     EmbeddingLookup,
     Gather,
@@ -69,8 +74,6 @@ from loco.dialects.tflite.ops.reductions import (
     ArgMax,
     ArgMin,
     Mean,
-    NonMaxSuppressionV4,
-    NonMaxSuppressionV5,
     ReduceAll,
     ReduceAny,
     ReduceMax,
@@ -344,6 +347,7 @@ __all__ = [
     "StridedSlice",
     "Sub",
     "Sum",
+    "TFLiteDetectionPostProcess",
     "Tanh",
     "Tile",
     "TopKV2",

@@ -161,27 +161,6 @@ class UnsortedSegmentSum(UnsortedSegments):
     pass
 
 
-@op(TFLITE, family=True)
-class Suppression(TFLiteNode):
-    """Non-maximum suppression. The results are padded to `max_output_size`, and end in a count."""
-
-    boxes: Value
-    scores: Value
-    max_output_size: Value
-    iou_threshold: Value
-    score_threshold: Value
-
-
-@op(TFLITE, results=2)
-class NonMaxSuppressionV4(Suppression):
-    pass
-
-
-@op(TFLITE, results=3)
-class NonMaxSuppressionV5(Suppression):
-    soft_nms_sigma: Value
-
-
 class ReductionRules(loco.ShapeInferenceRule, dialect=TFLITE):
     def visit_Reduction(self, node: Reduction, context: Context) -> Results:
         dtype = context.dtype(node.x)
@@ -229,10 +208,3 @@ class ReductionRules(loco.ShapeInferenceRule, dialect=TFLITE):
         dims, ids = context.dims(node.x), context.dims(node.segment_ids)
         shapes.same(context, dims[: len(ids)], ids, "data and ids")
         return result(node, context, [*sizes(context, node.num_segments, 1), *dims[len(ids) :]])
-
-    def visit_Suppression(self, node: Suppression, context: Context) -> Results:
-        wanted = (*context.dims(node.scores, 1), 4)
-        shapes.same(context, context.dims(node.boxes, 2), wanted, "boxes and scores")
-        kept = sizes(context, node.max_output_size, 1)
-        scores = [TensorType(loco.float32, kept)] if isinstance(node, NonMaxSuppressionV5) else []
-        return [TensorType(loco.int32, kept), *scores, TensorType(loco.int32, ())]
