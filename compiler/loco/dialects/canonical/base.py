@@ -1,10 +1,10 @@
 """The dialect, and the checks that its op families share."""
 
-from collections.abc import Collection
+from typing import Any
 
 from loco.errors import ShapeError
 from loco.inference import Context, Results, ShapeInferenceRule
-from loco.ir import Dialect, Node, Value
+from loco.ir import Dialect, Node, Value, conforms
 from loco.layout import Layout
 from loco.shapes import Dims
 from loco.types import Domain, DType, TensorType
@@ -22,6 +22,14 @@ ANY: Kinds = (*BOOL, *NUMBER, "string", "opaque")
 
 class FamilyRule(ShapeInferenceRule, dialect=CANONICAL):
     """The base of each family's rules. Unless a family says otherwise, ops keep their dtype."""
+
+    def visit(self, node: Node, *arguments: Any) -> Results:
+        for name, role, annotation, default in node.schema.fields:
+            value = getattr(node, name)
+            if role == "attribute" and value is not default and not conforms(value, annotation):
+                wanted = annotation.__name__ if type(annotation) is type else annotation
+                raise ShapeError(f"{name} must be {wanted}, not {value!r}".replace("typing.", ""))
+        return super().visit(node, *arguments)
 
     def declined(self, node: Node, context: Context) -> Results:
         dtype = context.dtype(node.operands[0]) if node.operands else None
@@ -88,12 +96,6 @@ def check_scalar(context: Context, operand: Value) -> None:
     """Require an operand to be a tensor of rank 0."""
     in_domain(context, operand)
     context.dims(operand, 0)
-
-
-def check_choice(what: str, value: object, choices: Collection[str]) -> None:
-    """Require an attribute to be one of a few words."""
-    if value not in choices:
-        raise ShapeError(f"{what} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def shared_layout(*types: TensorType) -> Layout | None:

@@ -18,6 +18,10 @@ _LETTERS = {
 }
 
 
+def _spelt(order: str) -> str:
+    return order.upper().replace("O", "N").replace("I", "C")
+
+
 @op(CANONICAL, family=True)
 class Codec(Op):
     """Reorders axes between a tensor and `domain`. `order` spells the tensor's axes, as "NHWC"."""
@@ -30,13 +34,13 @@ class Codec(Op):
     @property
     def perm(self) -> tuple[int, ...]:
         """The transpose that it amounts to: axis `i` of the result is `perm[i]` of the input."""
-        letters = _LETTERS[self.domain]
-        if not isinstance(self.order, str) or sorted(self.order) != sorted(letters):
+        letters, order = _LETTERS[self.domain], _spelt(self.order)
+        if sorted(order) != sorted(letters):
             raise ShapeError(
                 f"the order of a {self.domain.value} must be made of the letters {letters}, "
                 f"each once, not {self.order!r}"
             )
-        ends = (self.order, letters) if isinstance(self, Encode) else (letters, self.order)
+        ends = (order, letters) if isinstance(self, Encode) else (letters, order)
         return layout.permutation(*ends)
 
     def compute(self, run: Evaluation) -> Array:
@@ -69,7 +73,7 @@ class FeatureDecode(Decode):
 
 @op(CANONICAL)
 class FilterEncode(Encode):
-    """Reads a tensor as filters. The letters are N (output depth), C (input depth), H and W."""
+    """Reads a tensor as filters. The letters are N or O (count), C or I (depth), H and W."""
 
     domain = Domain.FILTER
 
@@ -130,9 +134,12 @@ class MatrixDecode(Decode):
 class CodecRules(FamilyRule):
     def visit_Encode(self, node: Encode, context: Context) -> Results:
         source, perm = in_domain(context, node.input), node.perm
-        stated = node.order if source.layout is None else source.layout.axes
-        if stated != node.order and sorted(stated) == sorted(node.order):
-            raise ShapeError(f"{node.input.label} is laid out as {stated}, not as {node.order}")
+        order = _spelt(node.order)
+        stated = order if source.layout is None else _spelt(source.layout.axes)
+        if stated != order and sorted(stated) == sorted(order):
+            raise ShapeError(
+                f"{node.input.label} is laid out as {source.layout}, not as {node.order}"
+            )
         dims = shapes.transpose(context.dims(node.input, len(perm)), perm)
         return TensorType(source.dtype, dims, domain=node.domain)
 

@@ -17,7 +17,7 @@ from loco.dialects.canonical.base import (
 )
 from loco.errors import Declined, ShapeError
 from loco.inference import Context, Results
-from loco.ir import Evaluation, Node, Op, Value, op
+from loco.ir import Evaluation, Node, Op, Value, conforms, op
 from loco.shapes import Dims
 from loco.types import Array, TensorType
 
@@ -58,7 +58,7 @@ class Split(Node):
 
     @property
     def result_count(self) -> int:
-        return max(self.count, 0)
+        return max(self.count, 0) if conforms(self.count, int) else 0  # the rule names the fault
 
     def compute(self, run: Evaluation) -> Sequence[Array]:
         sizes = [run.shape(piece)[self.axis] for piece in range(self.count - 1)]
@@ -132,7 +132,7 @@ class JoiningRules(FamilyRule):
         elif dtype is not None and dtype.bits is None:
             raise ShapeError(f"{dtype} has no zero to pad with; pass a constant")
         for pair in node.padding:
-            if not isinstance(pair, tuple) or len(pair) != 2 or min(pair) < 0:
+            if min(pair) < 0:
                 raise ShapeError(f"an axis is padded by two amounts of 0 or more, not by {pair}")
         dims = context.dims(node.input, len(node.padding))
         fronts, backs = ([pair[end] for pair in node.padding] for end in (0, 1))

@@ -11,7 +11,6 @@ from loco.dialects.canonical.base import (
     REAL,
     FamilyRule,
     as_tuple,
-    check_choice,
     dims_of,
     dtype_of,
     in_domain,
@@ -65,7 +64,6 @@ class TensorSoftmax(Op):
 
 class ReductionRules(FamilyRule):
     def visit_TensorReduce(self, node: TensorReduce, context: Context) -> Results:
-        check_choice("func", node.func, _REDUCTIONS)
         dtype = dtype_of(context, _REDUCTIONS[node.func][1], node.input)
         source = in_domain(context, node.input)
         if node.axes is None and not node.keep_dims:

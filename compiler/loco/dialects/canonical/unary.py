@@ -180,8 +180,6 @@ class UnaryRules(FamilyRule):
         return context.tensor(node.input) if node.keeps_zero else unblocked(context, node.input)
 
     def visit_Cast(self, node: Cast, context: Context) -> Results:
-        if not isinstance(node.dtype, DType):
-            raise ShapeError(f"dtype must be one such as loco.float32, not {node.dtype!r}")
         dtype_of(context, (*BOOL, *REAL), node.input)
         if node.dtype.kind not in (*BOOL, *NUMBER):
             raise ShapeError(f"there is no cast to {node.dtype}")

@@ -12,10 +12,8 @@ from loco.dialects.canonical.base import (
     in_domain,
     sizes_in,
 )
-from loco.errors import ShapeError
 from loco.inference import Context, Results
 from loco.ir import Evaluation, Op, Value, op
-from loco.symbolic import Expr
 from loco.types import Array
 
 
@@ -111,7 +109,7 @@ class ViewRules(FamilyRule):
         return context.type_with_items(node.input)
 
     def visit_FixedReshape(self, node: FixedReshape, context: Context) -> Results:
-        dims, target = in_domain(context, node.input).known_dims, _fixed(as_tuple(node.shape))
+        dims, target = in_domain(context, node.input).known_dims, node.shape
         return context.rearranged(node.input, shapes.reshape(context, dims, target))
 
     def visit_Reshape(self, node: Reshape, context: Context) -> Results:
@@ -134,9 +132,9 @@ class ViewRules(FamilyRule):
         return context.rearranged(node.input, dims)
 
     def visit_TensorBroadcast(self, node: TensorBroadcast, context: Context) -> Results:
-        dims, mapping = dims_of(context, node.input), _as_pairs(node.mapping)
+        dims, mapping = dims_of(context, node.input), node.mapping
         axes = shapes.normalize_axes([axis for axis, _ in mapping], len(dims))
-        sizes = shapes.non_negative(context, _fixed(tuple(size for _, size in mapping)))
+        sizes = shapes.non_negative(context, [size for _, size in mapping])
         stretched = dict(zip(axes, sizes, strict=True))
         target = [stretched.get(axis, dim) for axis, dim in enumerate(dims)]
         return context.rearranged(node.input, shapes.broadcast_to(context, dims, target))
@@ -145,13 +143,3 @@ class ViewRules(FamilyRule):
         dims = in_domain(context, node.input).known_dims or ()
         target = shapes.non_negative(context, sizes_in(context, node.shape))
         return context.rearranged(node.input, shapes.broadcast_to(context, dims, target))
-
-
-def _fixed(sizes: tuple[int, ...]) -> tuple[int, ...]:
-    for size in sizes:
-        if isinstance(size, Expr | str | float | None):
-            raise ShapeError(
-                f"the size {size!r} is not an integer; "
-                "Reshape and BroadcastTo take sizes that vary, as an operand"
-            )
-    return sizes

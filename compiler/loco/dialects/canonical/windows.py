@@ -11,7 +11,6 @@ from loco.dialects.canonical.base import (
     FLOAT,
     REAL,
     FamilyRule,
-    check_choice,
     dims_of,
     dtype_of,
 )
@@ -43,7 +42,6 @@ class Sliding(Op):
         bare = list(map(Window, sizes, strides, dilations))
         pads: Sequence[Dim]
         if isinstance(self.pad, str):
-            check_choice("pad", self.pad, ("same", "valid"))
             if self.pad == "valid":
                 return bare
             pads = [x for pair in map(self._same_padding, bare, lengths) for x in pair]
@@ -176,7 +174,6 @@ class WindowRules(FamilyRule):
         return _feature(context, node, count, depth, *counts)
 
     def visit_AvgPool2D(self, node: AvgPool2D, context: Context) -> Results:
-        check_choice("convention", node.convention, ("valid", "full"))
         dtype_of(context, FLOAT, node.ifm)
         return self.visit_Pool(node, context)
 

@@ -86,6 +86,7 @@ OTHER_ANSWERS = [
     ),
     (lambda b: b.FeatureDecode(b.feature("n", "h", "w", "c"), "CWNH"), "[c, w, n, h]"),
     (lambda b: b.FilterDecode(b.filter("h", "w", "c", "n"), "NHWC"), "[n, h, w, c]"),
+    (lambda b: b.FilterDecode(b.filter("h", "w", "c", "n"), "oihw"), "[n, c, h, w]"),
     (lambda b: b.DepthwiseFilterDecode(depthwise(b, 1, 2, 3, 4), "MCHW"), "[4, 3, 1, 2]"),
     (
         lambda b: b.MatMul(b.MatrixEncode(b.input("m", 3)), b.MatrixEncode(b.input(5, 3), "WH")),
@@ -154,7 +155,7 @@ FAULTS = [
     (lambda b: b.EltwiseAdd(*[b.input(2, 2, layout=x) for x in ("HW", "WH")]), "layouts differ"),
     (lambda b: b.Tanh(indices(b, 2)), "must hold float"),
     (lambda b: b.LogicalAnd(b.input(2), b.input(2)), "must hold bool"),
-    (lambda b: b.Cast(b.input(2), "int32"), "such as loco.float32"),
+    (lambda b: b.Cast(b.input(2), "int32"), "dtype must be DType"),
     (lambda b: b.FeatureEncode(b.input(1, 2, 3), "NHWC"), "must have rank 4"),
     (lambda b: b.FeatureEncode(b.input(1, 2, 3, 4), "NHWW"), "letters NCHW"),
     (lambda b: b.FeatureEncode(b.input(1, 2, 3, 4, layout="NCHW"), "NHWC"), "laid out as NCHW"),
@@ -170,23 +171,25 @@ FAULTS = [
     (lambda b: b.MaxPool2D(b.feature(1, 4, 4, 3), (2, 2, 2)), "window needs 2 values"),
     (lambda b: b.MaxPool2D(b.feature(1, 4, 4, 3), 2, pad=-1), "negative"),
     (lambda b: b.MaxPool2D(b.feature(1, 4, 4, 3), 2, pad=2), "nothing but padding"),
-    (lambda b: b.MaxPool2D(b.feature(1, 4, 4, 3), 2, pad="full"), "same, valid"),
-    (lambda b: b.AvgPool2D(b.feature(1, 4, 4, 3), 2, convention="all"), "valid, full"),
+    (lambda b: b.MaxPool2D(b.feature(1, 4, 4, 3), 2, pad="full"), "'same', 'valid'"),
+    (lambda b: b.AvgPool2D(b.feature(1, 4, 4, 3), 2, convention="all"), "'valid', 'full'"),
     (lambda b: b.MatMul(b.input(2, 2), b.input(2, 2)), "MatrixEncode"),
     (lambda b: b.BatchMatMul(b.input(2, 3), b.input(2, 3)), "contracted dims"),
     (lambda b: b.FeatureBiasAdd(b.feature(1, 2, 2, 3), b.BiasEncode(b.input(2))), "the bias"),
     (lambda b: b.TensorBiasAdd(b.input(2, 3), b.BiasEncode(b.input(1))), "the bias"),
     (lambda b: b.FixedReshape(b.input(2, 3), (4, 2)), "element counts differ"),
-    (lambda b: b.FixedReshape(b.input("n"), ("n", 1)), "not an integer"),
+    (lambda b: b.FixedReshape(b.input("n"), ("n", 1)), "shape must be tuple"),
     (lambda b: b.Reshape(b.input(4), np.ones(2)), "must hold int"),
     (lambda b: b.Squeeze(b.input(2, 1), 0), "must have size 1"),
     (lambda b: b.TensorTranspose(b.input(2, 3), (0, 0)), "twice"),
     (lambda b: b.TensorBroadcast(b.input(2, 3), {0: 4}), "do not broadcast"),
-    (lambda b: b.TensorReduce(b.input(2), 0, "median"), "func must be one of"),
+    (lambda b: b.TensorReduce(b.input(2), 0, "median"), "func must be .*'mean'"),
+    (lambda b: b.TensorConcat([b.input(2)], "0"), "axis must be int, not '0'"),
     (lambda b: b.TensorSoftmax(b.input(2), 1), "out of range"),
     (lambda b: b.TensorConstantPad(b.input(2), ((-1, 0),)), "0 or more"),
     (lambda b: b.TensorConstantPad(b.input(2), ((1, 0),), b.input(1)), "rank 0"),
     (lambda b: b.Split(b.input(5), 2), "multiple of 2"),
+    (lambda b: b.Split(b.input(5), (2, 3)), "count must be int"),
     (lambda b: b.Split(b.input(5), 2, sizes=ints(2, 2)), "sum of its pieces"),
     (lambda b: b.Slice(b.input(5), 0, step=0), "cannot be zero"),
     (lambda b: b.Slice(b.input(5), 0, ints(1, 2)), "length 1, not 2"),
@@ -208,7 +211,7 @@ def test_faults_are_named(build, reason):
     b = Builder()
     node = build(b)
     with pytest.raises(loco.ShapeError, match=reason) as caught:
-        b.infer(node)
+        b.conditions()
     assert caught.value.node is node
 
 
