@@ -131,7 +131,7 @@ def share_matrices(layout: Layout, plain: Sequence[Dim]) -> tuple[int, Dims]:
         raise ShapeError(f"{filters} filters do not divide into {layout.groups} groups")
     block = {"N": filters // layout.groups, "C": channels}
     # The fewest blocks that end on the edge of a tile, along both axes.
-    filling = [step.tile(axis) // math.gcd(step.tile(axis), block[axis]) for axis in block]
+    filling = [step.tiles[axis] // math.gcd(step.tiles[axis], block[axis]) for axis in block]
     sharing = min(layout.groups, math.lcm(*filling))
     return sharing, tuple(sharing * block[a] if a in block else sizes[a] for a in step.axes)
 
@@ -144,10 +144,9 @@ def _stored(reasoner: Reasoner, layout: Layout, dims: Dims) -> Dims:
         sharing, dims = share_matrices(layout, dims)
         matrices = ceil_div(layout.groups, sharing)
     for step in layout.steps:
-        for axis, size in step.split(dims)[1].items():
-            if step.is_bounded(axis):
-                most = step.tile(axis)
-                reasoner.require(size <= most, f"{layout} holds {axis} up to {most}, not {size}")
+        for axis in step.bounded:
+            size, most = step.split(dims)[1][axis], step.tiles[axis]
+            reasoner.require(size <= most, f"{layout} holds {axis} up to {most}, not {size}")
         dims = step.shape(dims)
     return (dims[0] * matrices, *dims[1:])
 

@@ -140,7 +140,7 @@ class Layout:
         """Whether it stores a filter as tiles of N by C, which groups can share."""
         [step, *more] = self.steps
         tiled = sorted(part.axis for part in step.parts if part.size is not None)
-        is_open = not (more or step.is_batched or any(map(step.is_bounded, step.axes)))
+        is_open = not (more or step.is_batched or step.bounded)
         return is_open and tiled == ["C", "N"]
 
     def __repr__(self) -> str:

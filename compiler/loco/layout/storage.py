@@ -163,7 +163,7 @@ class _TwoSteps(Storage):
         self._kept = {
             axis: first.dims.index((Part(letter, None),))
             for axis, letter in enumerate(first.axes)
-            if (Part(letter, None),) in first.dims and first.tile(letter) == 1
+            if (Part(letter, None),) in first.dims and first.tiles[letter] == 1
         }
         self.grains = [
             self._second.grains[self._kept[axis]] if axis in self._kept else size

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -58,7 +59,7 @@ class Tiling:
     dims: tuple[tuple[Part, ...], ...]
     is_batched: bool
 
-    @property
+    @functools.cached_property
     def parts(self) -> list[Part]:
         """Every part, in the order of storage."""
         return [part for dim in self.dims for part in dim]
@@ -71,13 +72,16 @@ class Tiling:
         )
         return Tiling(self.axes, dims, self.is_batched)
 
-    def tile(self, axis: str) -> int:
-        """The size that an axis is padded to a multiple of."""
-        return math.prod(p.size or 1 for p in self.parts if p.axis == axis and not p.is_echo)
+    @functools.cached_property
+    def tiles(self) -> dict[str, int]:
+        """The size that each axis is padded to a multiple of."""
+        parts = [part for part in self.parts if not part.is_echo]
+        return {a: math.prod(p.size or 1 for p in parts if p.axis == a) for a in self.axes}
 
-    def is_bounded(self, axis: str) -> bool:
-        """Whether an axis must fit in one tile, because no part counts its tiles."""
-        return Part(axis, None) not in self.parts
+    @functools.cached_property
+    def bounded(self) -> list[str]:
+        """The axes that must fit in one tile, because no part counts their tiles."""
+        return [axis for axis in self.axes if Part(axis, None) not in self.parts]
 
     def split(self, plain: Sequence[Dim]) -> tuple[tuple[Dim, ...], dict[str, Dim]]:
         """The leading dims, and the size of each named axis. Missing axes have size 1."""
@@ -87,7 +91,7 @@ class Tiling:
 
     def extent(self, part: Part, sizes: Mapping[str, Dim]) -> Dim:
         """How many values a part takes."""
-        return part.size or ceil_div(sizes[part.axis], self.tile(part.axis))
+        return part.size or ceil_div(sizes[part.axis], self.tiles[part.axis])
 
     def shape(self, plain: Sequence[Dim]) -> tuple[Dim, ...]:
         """The stored dims of a tensor with these plain dims."""

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from loco.dialects.canonical import ConstGen, Gather
-from loco.dialects.canonical.transfer import LayoutTransfer
+from loco.dialects.canonical import ConstGen, Gather, LayoutTransfer
 from loco.errors import Declined, ShapeError
 from loco.ir import Value
 from loco.layout import Plan, plan_transfer
