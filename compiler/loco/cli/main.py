@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 
 from loco import GraphError, LocoError, ShapeError
-from loco.cli import draw, explain, infer, show
+from loco.cli import draw, explain, infer, show, simplify
 from loco.cli.terminal import printable
 
-_COMMANDS = {"infer": infer, "explain": explain, "print": show, "draw": draw}
+_COMMANDS = {"infer": infer, "simplify": simplify, "explain": explain, "print": show, "draw": draw}
 _MAX_ERRORS_SHOWN = 10
 
 INCONSISTENT, UNUSABLE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141

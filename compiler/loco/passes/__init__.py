@@ -12,12 +12,14 @@ from loco.passes.dead_nodes import RemoveDeadNodes
 from loco.passes.duplicates import MergeDuplicates
 from loco.passes.folding import FoldConstants
 from loco.passes.sizes import MergeSizes
+from loco.passes.transfers import MergeTransfers
 
 __all__ = [
     "CancelCodecs",
     "FoldConstants",
     "MergeDuplicates",
     "MergeSizes",
+    "MergeTransfers",
     "RemoveDeadBranches",
     "RemoveDeadNodes",
     "RemoveForwards",

@@ -19,6 +19,7 @@ from loco.passes.duplicates import MergeDuplicates
 from loco.passes.folding import FoldConstants
 from loco.passes.regions import branch_taken, inline
 from loco.passes.sizes import MergeSizes
+from loco.passes.transfers import MergeTransfers
 from loco.rewrite import Pass, PatternPass, Replacement, Rewriter
 
 
@@ -63,6 +64,7 @@ def standard_passes() -> list[Pass]:
         RemoveDeadNodes(),
         RemoveForwards(),
         RemoveDeadBranches(),
+        MergeTransfers(),
         FoldConstants(),
         SimplifyReshapes(),
         SinkDecodes(),

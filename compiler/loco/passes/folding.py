@@ -92,7 +92,8 @@ class FoldConstants(Pass):
         return arrays
 
     def _check_growth(self, node: Node, results: list[TensorType], rewriter: Rewriter) -> None:
-        growth = sum(map(_bytes_of, results))
+        # The padding of a blocked layout is no waste: packing weights ahead of time is its purpose.
+        growth = sum(_bytes_of(t) for t in results if not (t.layout and t.layout.is_blocked))
         if growth > self.max_bytes:
             freed = [v for v in set(node.operands) if rewriter.graph.users(v) == [node]]
             growth -= sum(_bytes_of(rewriter.tensor(value)) for value in freed)

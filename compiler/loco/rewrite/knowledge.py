@@ -80,10 +80,8 @@ class Knowledge:
                 raise ShapeError(f"dims differ: {first} and {second}")
             return second if _is_minted(first) and not _is_minted(second) else first
 
-        if isinstance(before, TensorType) and before is not UNKNOWN:
-            layout = after.layout if isinstance(after, TensorType) else None
-            if after is not UNKNOWN and layout != before.layout:
-                raise ShapeError(f"layouts differ: {before.layout} and {layout}")
+        if isinstance(before, TensorType) and isinstance(after, TensorType):
+            before = _with_layout_of(before, after)
         type_ = meet(before, after, unify)
         return after if isinstance(new, Literal) else type_
 
@@ -101,6 +99,15 @@ class Knowledge:
             for kind, condition in statements
             if kind == "requires" and all(symbol.serial is None for symbol in condition.symbols)
         ]
+
+
+def _with_layout_of(before: TensorType, after: TensorType) -> TensorType:
+    """A plain layout is only a label: no user needs it, and the new value must not be given it."""
+    if before.layout == after.layout or UNKNOWN in (before, after):
+        return before
+    if after.layout is not None or (before.layout and before.layout.is_blocked):
+        raise ShapeError(f"layouts differ: {before.layout} and {after.layout}")
+    return before.with_dims(before.known_dims)
 
 
 def _is_minted(dim: Dim) -> bool:

@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from hypothesis import assume, given
+from hypothesis import strategies as st
 
 import loco
 from building import Builder, floats, ints, region
@@ -177,18 +178,21 @@ def test_a_size_is_computed_once_whichever_tensor_it_is_read_from():
     assert after(b, value, passes.MergeSizes()) == ["Shape", "TensorConcat"]
 
 
-PIPELINES = {step.name: [step] for step in passes.standard_passes()}
-
-
-@pytest.mark.parametrize("name", [*PIPELINES, *Strategy])
-@given(sample=testing.graphs())
-def test_no_pass_changes_a_result(name, sample):
+def assert_keeps_results(sample, steps):
     graph, expected = sample.graph, sample.outputs
     assume(not loco.apply(c.CanonicalShapeInferenceRule(), assume=False).check(graph))
-    if name in PIPELINES:
-        Phase(PIPELINES[name]).run(graph)
-    else:
-        Phase(passes.standard_passes(), name).run(graph)
-    assert not loco.verify(graph)
-    for found, wanted in zip(run(graph, sample.inputs), expected, strict=True):
-        np.testing.assert_allclose(found, wanted, atol=1e-3, rtol=1e-3, strict=True)
+    for step in steps:
+        step.run(graph)
+        assert not loco.verify(graph)
+        for found, wanted in zip(run(graph, sample.inputs), expected, strict=True):
+            np.testing.assert_allclose(found, wanted, atol=1e-3, rtol=1e-3, strict=True)
+
+
+@given(testing.graphs(), st.permutations(passes.standard_passes()))
+def test_no_pass_changes_a_result(sample, steps):
+    assert_keeps_results(sample, steps)
+
+
+@given(testing.graphs(), st.sampled_from(Strategy))
+def test_no_phase_changes_a_result(sample, strategy):
+    assert_keeps_results(sample, [Phase(passes.standard_passes(), strategy)])

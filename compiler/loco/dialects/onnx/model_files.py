@@ -1,18 +1,26 @@
 """Model files, loaded and saved without touching their external data."""
 
 import filecmp
+import os
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 import onnx
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, TensorProto
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    StringStringEntryProto,
+    TensorProto,
+)
 
 from loco import FormatError, LimitError
 from loco.dialects.onnx.scopes import subgraphs
-from loco.files import replacing
+from loco.files import PathLike, replacing
 
 
 def _format_of(path: Path) -> str:
@@ -20,8 +28,9 @@ def _format_of(path: Path) -> str:
     return registry.get_format_from_file_extension(path.suffix.lower()) or "protobuf"
 
 
-def load_model(path: Path) -> ModelProto:
+def load_model(path: PathLike) -> ModelProto:
     """Load a model in the format that its suffix names, leaving external data on disk."""
+    path = Path(path)
     format_ = _format_of(path)
     if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
         raise LimitError(f"{path} is past protobuf's 2 GB; its weights must be external data")
@@ -43,22 +52,24 @@ def load_model(path: Path) -> ModelProto:
     return model
 
 
-def save_model(model: ModelProto, path: Path, folder: Path) -> None:
+def save_model(model: ModelProto, path: PathLike, folder: PathLike) -> None:
     """Save a model whose external data lies in `folder`, all or nothing.
 
     ONNX lets a model refer only to files under its own folder, so if `path` is elsewhere the data
-    files are copied beside it. No file but `path` is ever replaced.
+    files are copied beside it. No file but `path` is ever replaced, and `model` is not changed.
     """
-    entries = [e for t in external_tensors(model) for e in t.external_data if e.key == "location"]
-    sources = {entry.value: folder / entry.value for entry in entries}
-    if path.resolve() in {source.resolve() for source in sources.values()}:
-        raise FormatError(f"{path} holds the model's weights, and would be overwritten")
+    path, folder = Path(path), Path(folder)
+    entries = _location_entries(model)
+    before = [entry.value for entry in entries]
+    locations = list(dict.fromkeys(before))
+    check_spares_weights(path, [folder / location for location in locations])
     with ExitStack() as pending:
         temporary = pending.enter_context(replacing(path))
         if path.parent.resolve() != folder.resolve():
-            moved = {name: _bring_along(name, folder, path, pending) for name in sources}
-            for entry in entries:
-                entry.value = moved[entry.value]
+            taken = {path.name, *[name for name in locations if not (folder / name).exists()]}
+            moved = {name: _bring_along(name, folder, path, taken, pending) for name in locations}
+            pending.callback(_relocate, entries, before)
+            _relocate(entries, [moved[name] for name in before])
         format_ = _format_of(path)
         with warnings.catch_warnings(action="ignore"):
             try:
@@ -68,8 +79,15 @@ def save_model(model: ModelProto, path: Path, folder: Path) -> None:
         temporary.write_bytes(content)
 
 
-def _bring_along(location: str, folder: Path, model_path: Path, pending: ExitStack) -> str:
-    """Copy one data file beside a saved model, and return its location there."""
+def _relocate(entries: list[StringStringEntryProto], locations: list[str]) -> None:
+    for entry, location in zip(entries, locations, strict=True):
+        entry.value = location
+
+
+def _bring_along(
+    location: str, folder: Path, model_path: Path, taken: set[str], pending: ExitStack
+) -> str:
+    """Copy one data file beside a saved model under a free name, and return that name."""
     source = folder / location
     if not source.exists():
         return location
@@ -80,16 +98,33 @@ def _bring_along(location: str, folder: Path, model_path: Path, pending: ExitSta
         )
     stem = location.replace("/", "_")
     target, attempt = model_path.parent / stem, 1
-    while target == model_path or target.exists() or target.is_symlink():
-        if target != model_path and not target.is_symlink() and filecmp.cmp(source, target, False):
+    while target.name in taken or os.path.lexists(target):
+        is_candidate = target.name not in taken and not target.is_symlink()
+        if is_candidate and filecmp.cmp(source, target, shallow=False):
             return target.name
         attempt += 1
         target = model_path.parent / f"{stem}.{attempt}"
+    taken.add(target.name)
     shutil.copyfile(source, pending.enter_context(replacing(target)))
     return target.name
 
 
-def external_tensors(model: ModelProto) -> list[TensorProto]:
+def check_spares_weights(path: Path, weights: Iterable[Path]) -> None:
+    """Refuse to write a model over one of the files in `weights`."""
+    if path.resolve() in {file.resolve() for file in weights}:
+        raise FormatError(f"{path} holds the model's weights, and would be overwritten")
+
+
+def data_files(model: ModelProto, folder: Path) -> list[Path]:
+    """The files that a model in `folder` refers to, whether or not they exist."""
+    return [folder / name for name in dict.fromkeys(e.value for e in _location_entries(model))]
+
+
+def _location_entries(model: ModelProto) -> list[StringStringEntryProto]:
+    return [e for t in _external_tensors(model) for e in t.external_data if e.key == "location"]
+
+
+def _external_tensors(model: ModelProto) -> list[TensorProto]:
     """Every tensor whose data is in another file, wherever in the model it is."""
     graphs = [g for info in model.training_info for g in (info.initialization, info.algorithm)]
     tensors = (t for owner in (model.graph, *model.functions, *graphs) for t in _tensors(owner))

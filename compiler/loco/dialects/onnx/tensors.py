@@ -1,21 +1,37 @@
 """Constants from ONNX's protos. No data is decoded, or read from disk, until it is needed."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import onnx
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
-from loco import Array, Declined, FormatError, Tensor
+from loco import Array, Declined, DType, FormatError, Tensor
 from loco.dialects.onnx.dtypes import from_onnx
+from loco.dialects.onnx.external import load_external
 
 MAX_SPARSE_ITEMS = 2**24
 
 
+class StoredTensor(Tensor):
+    """A constant that was read from a model. The writer copies its proto, not its data."""
+
+    def __init__(
+        self, proto: TensorProto | SparseTensorProto, dtype: DType, load: Callable[[], Array]
+    ) -> None:
+        self.proto, self.dtype, self.shape, self._load = proto, dtype, tuple(_dims(proto)), load
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """As for any tensor, but a weight does not stay in memory for having been sampled."""
+        return Tensor.deferred(self.dtype, self.shape, self._load).fingerprint
+
+
 def read_tensor(proto: TensorProto, folder: Path | None) -> Tensor:
     """A constant whose external data, if any, lies in `folder`."""
-    return Tensor.deferred(from_onnx(proto.data_type), _dims(proto), lambda: _load(proto, folder))
+    return StoredTensor(proto, from_onnx(proto.data_type), lambda: _load(proto, folder))
 
 
 def read_sparse_tensor(proto: SparseTensorProto, folder: Path | None) -> Tensor:
@@ -34,11 +50,11 @@ def read_sparse_tensor(proto: SparseTensorProto, folder: Path | None) -> Tensor:
             raise FormatError(f"sparse tensor {proto.values.name!r} is damaged: {error}") from None
         return dense
 
-    return Tensor.deferred(dtype, shape, load)
+    return StoredTensor(proto, dtype, load)
 
 
 def _dims(proto: TensorProto | SparseTensorProto) -> list[int]:
-    dims = proto.dims[:]
+    dims: list[int] = proto.dims[:]
     if dims and min(dims) < 0:
         raise FormatError(f"a constant has the negative dims {dims}")
     return dims
@@ -46,22 +62,10 @@ def _dims(proto: TensorProto | SparseTensorProto) -> list[int]:
 
 def _load(proto: TensorProto, folder: Path | None) -> Array:
     if proto.data_location == TensorProto.EXTERNAL:
-        return _load_external(proto, folder)
+        return load_external(proto, folder)
     try:
         return numpy_helper.to_array(proto)
     except (TypeError, ValueError) as error:
         if not any(field.name.endswith("_data") for field, _ in proto.ListFields()):
             raise Declined(f"the data of {proto.name!r} was left out") from None
         raise FormatError(f"tensor {proto.name!r} is damaged: {error}") from None
-
-
-def _load_external(proto: TensorProto, folder: Path | None) -> Array:
-    if folder is None:
-        raise Declined(f"the data of {proto.name!r} is external, and no folder was given")
-    copy = TensorProto()  # onnx loads into the proto
-    copy.CopyFrom(proto)
-    try:
-        # onnx refuses a location that leaves the folder, by `..`, a root or a link.
-        return numpy_helper.to_array(copy, str(folder))
-    except (OSError, RuntimeError, TypeError, ValueError, onnx.checker.ValidationError) as error:
-        raise Declined(f"the external data of {proto.name!r} cannot be read: {error}") from None

@@ -1,0 +1,132 @@
+"""Compares a model with its simplified form in onnxruntime."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import ModelProto, NodeProto, helper
+
+from loco import Array, FormatError, Graph
+from loco.dialects.onnx.ops.base import ONNX
+from loco.dialects.onnx.simplifier.census import all_nodes
+from loco.dialects.onnx.simplifier.sampling import Sizes, sample_input, sample_sizes
+
+try:
+    import onnxruntime
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "checking a model needs onnxruntime: pip install onnxruntime", name=error.name
+    ) from error
+
+_FATAL_ONLY = 4
+_Runner = Callable[[dict[str, Array]], list[Any]]
+
+
+class Trial(NamedTuple):
+    """One run of both models.
+
+    Attributes:
+        refusal: Why the original did not run, if it did not. Then nothing was compared.
+        difference: How the simplified model differs, if it does.
+    """
+
+    sizes: Sizes
+    refusal: str | None = None
+    difference: str | None = None
+
+
+def compare(
+    original: ModelProto, simplified: ModelProto, graph: Graph, folder: Path
+) -> Iterator[Trial]:
+    """Run both models on made-up inputs at several sizes, with their random ops seeded alike.
+
+    Args:
+        graph: The original's, inferred. It says which sizes are valid.
+        folder: Where the external data of both lies.
+
+    Raises:
+        FormatError: If onnxruntime cannot load the original.
+    """
+    names = [info.name for info in original.graph.output]
+    defaults = {tensor.name for tensor in original.graph.initializer}
+    pulls = [pull for pull in graph.inputs if pull.name not in defaults]
+    random = np.random.default_rng(0)
+    run_original = run_simplified = None
+    for sizes in sample_sizes(graph):
+        feeds = {pull.name or "": sample_input(pull, sizes, random) for pull in pulls}
+        try:
+            run_original = run_original or _load(original, folder)
+        except Exception as error:  # onnxruntime's errors have no common base
+            raise FormatError(f"onnxruntime cannot load the original: {error}") from None
+        try:
+            expected = run_original(feeds)
+        except Exception as error:
+            if any(map(_is_random, all_nodes(original))):
+                run_original = run_simplified = None  # their generators are out of step
+            yield Trial(sizes, refusal=str(error).strip())
+            continue
+        try:
+            run_simplified = run_simplified or _load(simplified, folder)
+            found = run_simplified(feeds)
+        except Exception as error:
+            yield Trial(sizes, difference=f"it fails: {str(error).strip()}")
+            continue
+        pairs = zip(names, expected, found, strict=True)
+        faults = [f"{name!r} {fault}" for name, a, b in pairs if (fault := _difference(a, b))]
+        yield Trial(sizes, difference="; ".join(faults) or None)
+
+
+def _load(model: ModelProto, folder: Path) -> _Runner:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    # Fusions depend on the graph's form and round differently, which would blur the comparison.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", str(folder.absolute())
+    )
+    content = _seeded(model).SerializeToString()
+    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    return lambda feeds: list(session.run(None, feeds))
+
+
+def _seeded(model: ModelProto) -> ModelProto:
+    if not any(map(_is_random, all_nodes(model))):
+        return model
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    for node in filter(_is_random, all_nodes(copy)):
+        if all(attribute.name != "seed" for attribute in node.attribute):
+            node.attribute.append(
+                helper.make_attribute("seed", 1 if node.op_type == "Dropout" else 1.0)
+            )
+    return copy
+
+
+def _is_random(node: NodeProto) -> bool:
+    cls = ONNX.ops.get(node.op_type) if node.domain in ("", "ai.onnx") else None
+    is_inert = node.op_type == "Dropout" and len(node.input) < 3
+    return cls is not None and cls.is_random and not is_inert
+
+
+def _difference(expected: Any, found: Any) -> str | None:
+    """How an output differs: a tensor, a sequence, a map or an absent optional."""
+    if expected is None or found is None:
+        return None if expected is found else "is absent in only one of them"
+    if isinstance(expected, dict):
+        if expected.keys() != found.keys():
+            return "has other keys"
+        return _difference(*[np.array([m[key] for key in expected]) for m in (expected, found)])
+    if isinstance(expected, list):
+        if len(expected) != len(found):
+            return f"has {len(found)} elements, not {len(expected)}"
+        return next(filter(None, map(_difference, expected, found)), None)
+    if (expected.dtype, expected.shape) != (found.dtype, found.shape):
+        return f"is {found.dtype}{list(found.shape)}, not {expected.dtype}{list(expected.shape)}"
+    if expected.dtype.kind != "f":
+        return None if np.array_equal(expected, found) else "has other elements"
+    # A folded function may be rounded otherwise, and later nodes magnify that.
+    tolerance = max(1e-4, 4 * float(np.finfo(expected.dtype).eps))
+    scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+    close = np.isclose(found, expected, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
+    return None if close.all() else f"differs by up to {np.abs(found - expected)[~close].max():.3g}"

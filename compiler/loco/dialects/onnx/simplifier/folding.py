@@ -1,0 +1,88 @@
+"""Constant folding for ONNX, with `onnx.reference` for ops that have no kernel."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
+
+from loco import Array, Declined, Graph, Literal, Node, Value
+from loco.dialects.onnx.ops.base import ONNX, Initializer
+from loco.dialects.onnx.reader import Source
+from loco.dialects.onnx.tensors import StoredTensor
+from loco.dialects.onnx.writer.graphs import default_opset
+from loco.dialects.onnx.writer.names import Inventor, Names
+from loco.dialects.onnx.writer.nodes import write_node
+from loco.passes import FoldConstants
+from loco.rewrite import Rewriter
+
+_MAX_INLINED_BYTES = 2**16
+
+# Ops on which onnx.reference agrees with the runtimes at every opset. It does not on others, such
+# as Resize, the pools and the older Softmax. Quantisers are left out since they keep weights small.
+_REFERENCE_OPS = frozenset(
+    """
+    Acos Acosh ArgMax ArgMin Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr
+    BitwiseXor Cos Cosh CumSum Einsum Erf Exp EyeLike GatherND Gemm IsInf IsNaN Log MatMul Mean
+    NonZero Pow Reciprocal ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
+    ReduceSumSquare Round Sigmoid Sin Sinh Sqrt Sum Tan Tanh Trilu
+    """.split()  # noqa: SIM905
+)
+
+
+class FoldOnnxConstants(FoldConstants):
+    """Folds into initializers, and leaves external weights where they are."""
+
+    @property
+    def name(self) -> str:
+        return "FoldConstants"
+
+    def literal_class(self, node: Node) -> type[Literal] | None:
+        return Initializer
+
+    def compute(self, node: Node, operands: Sequence[Array], rewriter: Rewriter) -> list[Array]:
+        try:
+            results = super().compute(node, operands, rewriter)
+        except Declined:
+            results = _by_reference(node, operands, rewriter)
+        is_large = sum(array.nbytes for array in results) > _MAX_INLINED_BYTES
+        if is_large and any(map(_is_external, node.operands)):
+            raise Declined("it would move weights into the model, which has to stay under 2 GB")
+        return results
+
+
+def _is_external(value: Value) -> bool:
+    tensor = value.tensor if isinstance(value, Literal) else None
+    proto = tensor.proto if isinstance(tensor, StoredTensor) else None
+    return isinstance(proto, TensorProto) and proto.data_location == TensorProto.EXTERNAL
+
+
+def _by_reference(node: Node, operands: Sequence[Array], rewriter: Rewriter) -> list[Array]:
+    if node.dialect is not ONNX or type(node).__name__ not in _REFERENCE_OPS:
+        raise Declined("the reference is not trusted with this op")
+    if not all(array.size and array.dtype.isbuiltin == 1 for array in operands):
+        raise Declined("runtimes differ on empty tensors and narrow dtypes")
+    from onnx.reference import ReferenceEvaluator  # slow to load, and most models never need it
+
+    feeds, proto = {}, NodeProto()
+    names = Names(Inventor(Graph()), None)
+    for value, array in zip(node.operands, operands, strict=True):
+        feeds[names.define(value)] = array
+    write_node(node, names, proto)
+    proto.domain, proto.output[:] = "", [names.reserve("result")]
+    opsets = {"": default_opset(rewriter.root.annotations[Source].model) or 1}
+    inputs, outputs = (
+        [ValueInfoProto(name=name) for name in group] for group in (feeds, proto.output)
+    )
+    graph = GraphProto(node=[proto], input=inputs, output=outputs)
+    try:
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            [result] = ReferenceEvaluator(graph, opsets=opsets).run(None, feeds)
+    except Exception as error:  # it raises whatever numpy does
+        raise Declined(f"the reference failed: {error}") from None
+    array, type_ = np.asarray(result), rewriter.tensor(node.results[0])
+    sizes = zip(type_.dims, array.shape, strict=False)
+    fits = type_.rank == array.ndim and all(a == b for a, b in sizes if isinstance(a, int))
+    if not fits or type_.dtype is None or type_.dtype.numpy != array.dtype:
+        raise Declined("the reference and inference disagree")
+    return [array]

@@ -1,0 +1,62 @@
+"""Makes inputs that a graph accepts, at several sizes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from loco import Array, FormatError, Graph, Pull, Symbol, TensorType, conditions, equal
+from loco.symbolic import Facts, evaluate
+from loco.types import expressions_in
+
+Sizes = dict[str, int]
+
+_MAX_EMPTY_DIMS = 4
+_MAX_SEARCH = 1024
+
+
+def sample_sizes(graph: Graph) -> Iterator[Sizes]:
+    """Sizes for the input dims of an inferred graph: ones, two unequal sets, and each dim empty.
+
+    Each is moved to the nearest that meets the graph's conditions.
+    """
+    exprs = [expr for pull in graph.inputs for expr in expressions_in(pull.type)]
+    symbols = list(dict.fromkeys(symbol for expr in exprs for symbol in expr.symbols))
+    small = {symbol: 2 + index % 5 for index, symbol in enumerate(symbols)}
+    large = {symbol: 17 + 2 * (index % 4) for index, symbol in enumerate(symbols)}
+    if len(symbols) > 1:
+        large[symbols[0]] = 3  # most likely the batch
+    empty = [small | {symbol: 0} for symbol in symbols[:_MAX_EMPTY_DIMS]]
+    facts = Facts(symbols)
+    for condition in (*graph.declared, *[item.condition for item in conditions(graph)]):
+        facts.learn(condition)
+    seen = []
+    for wanted in (small, large, dict.fromkeys(symbols, 1), *empty):
+        with facts.scope():
+            sizes = {symbol.name: _pin(facts, symbol, size) for symbol, size in wanted.items()}
+        if sizes not in seen:
+            seen.append(sizes)
+            yield sizes
+
+
+def _pin(facts: Facts, symbol: Symbol, wanted: int) -> int:
+    low, high = facts.bounds(symbol)
+    start = max(low or 0, wanted if high is None else min(wanted, high))
+    for size in [*range(start, start + _MAX_SEARCH), *range(start)[::-1][:_MAX_SEARCH]]:
+        with facts.scope():
+            is_possible = facts.learn(equal(symbol, size))
+        if is_possible:
+            facts.learn(equal(symbol, size))
+            return size
+    return start
+
+
+def sample_input(pull: Pull, sizes: Sizes, random: np.random.Generator) -> Array:
+    """Data that suits most uses: floats around 1, and integers that are valid as indices."""
+    type_ = pull.type
+    if not isinstance(type_, TensorType) or type_.dtype is None or type_.known_dims is None:
+        raise FormatError(f"no data can be made up for the input {pull.name!r}, which is {type_}")
+    shape = [max(evaluate(dim, sizes), 0) for dim in type_.known_dims]
+    if type_.dtype.is_float:
+        return np.asarray(random.uniform(0.5, 1.5, shape)).astype(type_.dtype.numpy)
+    data = np.asarray(random.random(shape) < 0.75)
+    return (data.astype(str) if type_.dtype.kind == "string" else data).astype(type_.dtype.numpy)
