@@ -131,7 +131,7 @@ class Tensor:
         array.flags.writeable = False
         return array
 
-    @property
+    @cached_property
     def type(self) -> TensorType:
         """Its type, with the elements of a small tensor."""
         plain = TensorType(self.dtype, self.shape, layout=self.layout)
