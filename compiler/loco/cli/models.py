@@ -13,7 +13,7 @@ from loco import FormatError, Graph, ShapeError, Symbol, TensorType, Value, appl
 from loco.cli.options import DimRange, parse_dims, parse_inputs
 from loco.inference import provided_rules
 from loco.ir import Push, walk
-from loco.symbolic import Claim, DimLike, Facts, all_of, symbols_of
+from loco.symbolic import Claim, Dim, DimLike, Facts, all_of, symbols_of
 from loco.types import expressions_in
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Model:
         if general.check():
             return []
         given = {pull.name: pull.type for pull in self.graph.inputs}
-        sizes = {}
+        sizes: dict[Symbol, Dim] = {}
         for pull in general.graph.inputs:
             new = given.get(pull.name)
             if isinstance(pull.type, TensorType) and isinstance(new, TensorType):

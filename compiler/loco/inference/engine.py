@@ -46,12 +46,15 @@ class Engine:
         self.times: dict[Node, int] = {}
         self.visits: list[Visit] = []
         self._rule_by_class: dict[type, ShapeInferenceRule | None] = {}
+        self._type_of = self.types.__getitem__
         self._depth = 0
         self._region_runs = 0
 
     def key(self, node: Node) -> Hashable:
         """Nodes with equal keys have equal results, as long as the facts stay the same."""
-        return (node.schema.signature(node), *map(self.types.__getitem__, node.operands))
+        if isinstance(node, Literal):  # comparing the data would mean loading it
+            return Literal, node.tensor.type
+        return (node.schema.signature(node), *map(self._type_of, node.operands))
 
     def sweep(self, nodes: Iterable[Node]) -> None:
         """Infer nodes whose operands already have types."""

@@ -37,6 +37,8 @@ class Elementwise:
     def reduce(self, reasoner: Reasoner, array: Array, axes: tuple[int, ...]) -> Array:
         """Fold the operation over `axes`, which stay with size 1. It must be a numpy ufunc."""
         fold: Any = self.numeric
+        if is_symbolic(array) and not array.size:
+            raise Declined("an empty symbolic array has no dtype to reduce in")
         if not is_symbolic(array):
             if array.size == 0 and fold.identity is None and 0 in [array.shape[a] for a in axes]:
                 raise Declined("an empty axis has no extreme")
@@ -211,8 +213,12 @@ def _recast(item: FloatSize, dtype: DType) -> Item:
         return None
     if target.bits == item.bits:
         return item
-    narrower = attrs.evolve(item, bits=min(target.bits, item.bits))
-    return narrower if item.roundings is None else None
+    if item.roundings is not None:
+        return None
+    # What came before must still have fitted the old significand.
+    scale = 2 ** max(target.bits - item.bits, 0)
+    peaks = (*[peak * scale for peak in item.peaks], item.numerator)
+    return attrs.evolve(item, bits=target.bits, peaks=peaks)
 
 
 def fits(reasoner: Reasoner, item: Dim, dtype: DType) -> bool:

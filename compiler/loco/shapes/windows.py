@@ -1,6 +1,7 @@
 """Sliding windows: convolution and pooling, one axis at a time."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
 
 import attrs
 
@@ -10,7 +11,7 @@ from loco.symbolic import Dim, Reasoner, ceil_div, maximum, minimum
 
 def per_axis(value: int | Sequence[int], count: int, what: str) -> tuple[int, ...]:
     """One value for each of `count` axes, from a single integer or a sequence."""
-    values = (value,) * count if isinstance(value, int) else tuple(value)
+    values = tuple(value) if isinstance(value, Iterable) else (operator.index(value),) * count
     if len(values) != count:
         raise ShapeError(f"{what} needs {count} values, not {len(values)}")
     return values

@@ -18,7 +18,8 @@ def format_expr(expr: Expr) -> str:
                 return f"({numerator + expr.constant * divisor})//{divisor}"
     remainders, rest = split_remainders(expr)
     parts = remainders + [(c, _factors(m)) for m, c in all_terms(rest).items()]
-    parts.sort(key=lambda part: part[0] < 0)
+    has_positive_term = any(coefficient > 0 for coefficient, factors in parts if factors)
+    parts.sort(key=lambda part: (has_positive_term and not part[1], part[0] < 0))
     text = ""
     for coefficient, factors in parts:
         bare = len(factors) == 1 and abs(coefficient) == 1 and (bool(text) or coefficient > 0)

@@ -109,7 +109,5 @@ class Binding:
         return keywords
 
 
-@functools.cache
-def binding_for(cls: type[Node]) -> Binding:
-    """The binding of a class, which is worked out once."""
-    return Binding(cls)
+binding_for: Callable[[type[Node]], Binding] = functools.cache(Binding)
+"""The binding of a class, which is worked out once."""

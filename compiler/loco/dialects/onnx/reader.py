@@ -184,6 +184,8 @@ class _Reader:
         recipe = self._recipe(proto, attributes, place)
         arguments = recipe and recipe[0].arguments(inputs)
         if recipe is None or arguments is None:
+            if recipe and not proto.domain and place.opsets[""] <= onnx.defs.onnx_opset_version():
+                raise GraphError(f"it takes at most {recipe[0].fixed} inputs, not {len(inputs)}")
             return _named(self._unknown(graph, proto, attributes, inputs, scope, place), outputs)
         binding, keywords = recipe
         cls: Any = binding.cls

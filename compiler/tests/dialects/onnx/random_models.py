@@ -48,12 +48,24 @@ def valid_runs(model, all_sizes):
     for sizes in all_sizes:
         try:
             with warnings.catch_warnings(action="ignore"):
-                outputs = runtime.run(None, feeds(model, sizes))
                 others = reference.run(None, feeds(model, sizes))
+                if _has_empty_einsum(
+                    model, feeds(model, sizes) | dict(zip(names, others, strict=True))
+                ):
+                    continue
+                outputs = runtime.run(None, feeds(model, sizes))
         except Exception:
             continue
         if list(map(np.shape, outputs)) == list(map(np.shape, others)):
             yield sizes, dict(zip(names, outputs, strict=True))
+
+
+def _has_empty_einsum(model, arrays):
+    """onnxruntime does not survive one."""
+    operands = [
+        name for node in model.graph.node if node.op_type == "Einsum" for name in node.input
+    ]
+    return any(not arrays[name].size for name in operands)
 
 
 def random_sizes(random, base, count):
@@ -235,7 +247,9 @@ def matmul(b):
 @step
 def einsum(b):
     equation = b.random.choice(["ij,jk->ik", "...i,...i->...", "ij,kj", "...ij,j->...i", "i,j->ji"])
-    b.add("Einsum", b.tensor()[0], b.tensor()[0], equation=equation)
+    (x, first), (y, second) = b.tensor(), b.tensor()
+    if all(first + second):
+        b.add("Einsum", x, y, equation=equation)
 
 
 @step

@@ -50,7 +50,8 @@ class FromOnnx:
         source = getattr(self, "source", None)
         assert isinstance(self, Node)
         names = (result.name for result in self.results)
-        return (source is not None and source.name) or next(filter(None, names), self.label)
+        own: str = "" if source is None else source.name
+        return own or next(filter(None, names), self.label)
 
     def __str__(self) -> str:
         return f"{getattr(self, 'op_type', type(self).__name__)} {self.node_name!r}"

@@ -230,10 +230,9 @@ class ControlRules(OnnxRule):
         results = []
         for output in outputs:
             tensor = output if isinstance(output, TensorType) else UNKNOWN
-            dims = tensor.known_dims and tuple(
-                d if local.isdisjoint(symbols_of(d)) else None for d in tensor.dims
-            )
-            results.append(SequenceType(tensor.dtype, dims, length))
+            known = tensor.known_dims
+            dims = tuple(d if local.isdisjoint(symbols_of(d)) else None for d in known or ())
+            results.append(SequenceType(tensor.dtype, None if known is None else dims, length))
         return results
 
     def visit_Call(self, node: Call, context: Context) -> Results:

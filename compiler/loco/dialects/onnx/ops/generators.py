@@ -7,7 +7,6 @@ from loco import (
     Context,
     Declined,
     Dim,
-    DType,
     Evaluation,
     Results,
     ShapeError,
@@ -22,7 +21,7 @@ from loco import (
 )
 from loco.dialects.onnx.dtypes import from_onnx
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxOp, OnnxRule
-from loco.symbolic import Expr, maximum
+from loco.symbolic import Expr
 
 
 @op(ONNX)
@@ -135,18 +134,6 @@ def _as_size(context: Context, value: Array) -> Dim | None:
     return size if isinstance(size, int | Expr) else None
 
 
-def _float_range_length(context: Context, node: Range, dtype: DType) -> Dim:
-    start, limit, delta = (_scalar(context, operand) for operand in node.operands)
-    if all(isinstance(x.item(), float) for x in (start, limit, delta)):
-        # The difference is rounded to the op's dtype, or to float32 for a narrower one.
-        exact = np.float64 if dtype.bits == 64 else np.float32
-        distance = float(limit.astype(exact) - start.astype(exact))
-        return kernels.float_range_length(0.0, distance, delta.item())
-    steps = kernels.divide(context, kernels.subtract(context, limit, start), delta)
-    length = _as_size(context, kernels.ceil(context, steps))
-    return context.fresh() if length is None else maximum(length, 0)
-
-
 class GeneratorRules(OnnxRule):
     def visit_ConstantOfShape(self, node: ConstantOfShape, context: Context) -> Results:
         dtype = float32 if node.value is None else node.value.dtype
@@ -161,14 +148,11 @@ class GeneratorRules(OnnxRule):
         if dtype is None:
             return TensorType(None, context.fresh_dims(1))
         if not dtype.is_integer:
-            return TensorType(dtype, [_float_range_length(context, node, dtype)])
-        start, limit, delta = map(context.value, node.operands)
-        length = shapes.range_length(context, start, limit, delta)
-        span = None
-        if isinstance(delta, int) and length != 0:
-            last = limit - delta if abs(delta) == 1 else start + (length - 1) * delta
-            span = (start, last) if delta > 0 else (last, start)
-        return TensorType(dtype, [length], span=span)
+            start, limit, delta = (_scalar(context, operand).item() for operand in node.operands)
+            return TensorType(
+                dtype, [kernels.length_of_float_range(context, dtype, start, limit, delta)]
+            )
+        return shapes.integer_range(context, dtype, *map(context.value, node.operands))
 
     def visit_OneHot(self, node: OneHot, context: Context) -> Results:
         dims = context.dims(node.indices)

@@ -13,6 +13,7 @@ from loco import (
     Evaluation,
     Results,
     ShapeError,
+    TensorType,
     Value,
     equal,
     kernels,
@@ -20,7 +21,7 @@ from loco import (
     shapes,
 )
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxOp, OnnxRule, integers_if_known
-from loco.symbolic import Expr, any_of, maximum
+from loco.symbolic import any_of, maximum
 
 _ENDLESS = 2**62  # no axis is this long
 _INT32_MAX, _INT64_MAX = 2**31 - 1, 2**63 - 1
@@ -137,7 +138,7 @@ class ReverseSequence(OnnxOp):
 
 
 def _element_positions(x: Array, indices: Array, axis: int) -> Any:
-    positions = list(np.indices(indices.shape, sparse=True))
+    positions: list[Array] = list(np.indices(indices.shape, sparse=True))
     positions[axis] = kernels.take(np.arange(x.shape[axis]), indices, 0)
     return tuple(positions)
 
@@ -173,25 +174,10 @@ def _slice_length(context: Context, size: Dim, start: Dim, end: Dim, step: Dim) 
     return shapes.slice_length(context, size, first, stop, step)
 
 
-def check_indices(context: Context, indices: Value, size: Dim) -> None:
-    """Require the indices, as far as they are known, to lie on an axis of `size`."""
-    tensor, span = context.tensor(indices), context.span(indices)
-    if tensor.dtype and not tensor.dtype.is_integer:
-        raise ShapeError(f"indices must be integers, not {tensor.dtype}")
-    if span is not None and tensor.known_dims is not None:
-        empty = [equal(dim, 0) for dim in tensor.dims]
-        if not context.proves(span[1] < size):
-            context.require(
-                any_of([span[1] < size, *empty]), f"index {span[1]} is out of range for size {size}"
-            )
-    elif tensor.is_small:
-        known = [item for item in context.items(indices) if isinstance(item, int | Expr)]
-        numbers = [item for item in known if isinstance(item, int)]
-        formulas = [
-            x for x in known if isinstance(x, Expr) and all(s.low is not None for s in x.symbols)
-        ]
-        for index in (*([max(numbers), min(numbers)] if numbers else []), *formulas):
-            shapes.check_index(context, index, size)
+def _check_indices(context: Context, indices: Value, size: Dim) -> None:
+    type_ = context.type_with_items(indices)
+    if isinstance(type_, TensorType):
+        shapes.check_indices(context, type_, size)
 
 
 def _paired_dims(context: Context, x: Value, indices: Value, axis: int) -> shapes.Dims:
@@ -204,7 +190,7 @@ def _paired_dims(context: Context, x: Value, indices: Value, axis: int) -> shape
         if other != axis and not context.proves(pick <= size):
             fits = any_of([pick <= size, *[equal(dim, 0) for dim in picks]])
             context.require_of(fits, pick, size, f"the indices outgrow the data on axis {other}")
-    check_indices(context, indices, dims[axis])
+    _check_indices(context, indices, dims[axis])
     return picks
 
 
@@ -234,7 +220,7 @@ class IndexingRules(OnnxRule):
     def visit_Gather(self, node: Gather, context: Context) -> Results:
         x = context.tensor(node.x)
         dims = shapes.gather(context, x.dims, context.dims(node.indices), node.axis)
-        check_indices(context, node.indices, x.dims[node.axis])
+        _check_indices(context, node.indices, x.dims[node.axis])
         return x.with_dims(dims)
 
     def visit_GatherElements(self, node: GatherElements, context: Context) -> Results:

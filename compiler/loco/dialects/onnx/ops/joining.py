@@ -15,6 +15,7 @@ from loco import (
     ShapeError,
     TensorType,
     Value,
+    kernels,
     op,
     shapes,
 )
@@ -65,9 +66,7 @@ class Pad(OnnxOp):
         fill = fill if self.constant_value is None else run[self.constant_value]
         if fill.size != 1:
             raise Declined("the fill value is not a scalar")
-        result = np.full(run.shape(), fill.item(), np.result_type(x, fill))
-        result[tuple(slice(pad, pad + size) for pad, size in zip(pads, x.shape, strict=False))] = x
-        return result
+        return kernels.pad(x, pads[: x.ndim], run.shape(), fill)
 
 
 @op(ONNX)

@@ -43,8 +43,8 @@ class Reduction(OnnxOp):
         if self.kernel is None or not is_exact:
             raise Declined(f"{type(self).__name__} has no exact kernel")
         x = run[self.x]
-        axes = self.axes_attribute if self.axes is None else run.ints(self.axes)
-        axes = axes or (() if self.noop_with_empty_axes else range(x.ndim))
+        given = self.axes_attribute if self.axes is None else run.ints(self.axes)
+        axes = given or (() if self.noop_with_empty_axes else range(x.ndim))
         folded = self.kernel.reduce(run.reasoner, x, tuple({axis % x.ndim for axis in axes}))
         return folded.reshape(run.shape())
 

@@ -13,6 +13,7 @@ from loco import (
     Value,
     equal,
     int64,
+    kernels,
     op,
     shapes,
 )
@@ -27,7 +28,7 @@ class Shape(OnnxOp):
     end: int | None = None
 
     def compute(self, run: Evaluation) -> Array:
-        return _sizes(run.tensor(self.x).dims[self.start : self.end])
+        return kernels.array_of_dims(run.tensor(self.x).dims[self.start : self.end], int64)
 
 
 @op(ONNX)
@@ -35,12 +36,7 @@ class Size(OnnxOp):
     x: Value
 
     def compute(self, run: Evaluation) -> Array:
-        return _sizes((product(run.tensor(self.x).dims),)).reshape(())
-
-
-def _sizes(dims: shapes.Dims) -> Array:
-    is_numeric = all(isinstance(dim, int) and dim < 2**63 for dim in dims)
-    return np.array(dims, dtype=np.int64 if is_numeric else object)
+        return kernels.array_of_dims([product(run.tensor(self.x).dims)], int64).reshape(())
 
 
 @op(ONNX, family=True)

@@ -282,7 +282,7 @@ class WindowRules(OnnxRule):
         batch, channels, length = context.dims(node.x, rank=3)
         depth, _, size = context.dims(node.w, rank=3)
         channels = context.unify(channels, depth, "the channels of data and weights")
-        state = (batch, channels, (size - 1) * node.dilation)
+        state: Dims = (batch, channels, (size - 1) * node.dilation)
         if node.past_state is not None:
             state = shapes.same(context, state, context.dims(node.past_state, rank=3), "the state")
         x = context.tensor(node.x)
