@@ -37,7 +37,15 @@ from loco.kernels.elementwise import (
     truncating_mod,
 )
 from loco.kernels.floats import scaled_size
-from loco.kernels.indexing import arange, concrete, float_range_length, strided, take
+from loco.kernels.indexing import (
+    arange,
+    array_of_dims,
+    concrete,
+    float_range_length,
+    length_of_float_range,
+    strided,
+    take,
+)
 from loco.kernels.maths import (
     cos,
     erf,
@@ -54,7 +62,7 @@ from loco.kernels.maths import (
     widened,
 )
 from loco.kernels.reductions import reduce_max, reduce_mean, reduce_min
-from loco.kernels.scattering import put
+from loco.kernels.scattering import pad, put
 from loco.kernels.windows import average_pool, convolve, convolve_transposed, max_pool
 
 __all__ = [
@@ -62,6 +70,7 @@ __all__ = [
     "absolute",
     "add",
     "arange",
+    "array_of_dims",
     "average_pool",
     "cast",
     "ceil",
@@ -80,6 +89,7 @@ __all__ = [
     "greater",
     "greater_equal",
     "is_symbolic",
+    "length_of_float_range",
     "less",
     "less_equal",
     "log",
@@ -94,6 +104,7 @@ __all__ = [
     "multiply",
     "negative",
     "not_equal",
+    "pad",
     "power",
     "put",
     "reduce_max",

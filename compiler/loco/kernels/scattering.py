@@ -1,9 +1,19 @@
 """Writing elements by position."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from loco.kernels.indexing import take
+from loco.kernels.indexing import strided, take
 from loco.types import Array
+
+
+def pad(data: Array, before: Sequence[int], shape: Sequence[int], filler: Array) -> Array:
+    """`data` at the offsets `before`, in an array of `shape` that is otherwise `filler`."""
+    padded = np.full(shape, filler.reshape(()), np.result_type(data, filler))
+    inner = [slice(start, start + size) for start, size in zip(before, data.shape, strict=True)]
+    strided(padded, dict(enumerate(inner)))[...] = data
+    return padded
 
 
 def put(data: Array, indices: Array, updates: Array, axis: int) -> Array:

@@ -38,7 +38,7 @@ class Shape(Op):
     dtype: DType = int64
 
     def compute(self, run: Evaluation) -> Array:
-        return np.array(run.tensor(self.input).dims, object)
+        return kernels.array_of_dims(run.tensor(self.input).dims, self.dtype)
 
 
 @op(CANONICAL)
@@ -80,12 +80,13 @@ class CreationRules(FamilyRule):
         dtype = dtype_of(context, REAL, *node.operands)
         for operand in node.operands:
             check_scalar(context, operand)
-        if dtype is not None and dtype.is_integer:
-            length = shapes.range_length(context, *map(context.value, node.operands))
-        elif len(known := [x for x in map(context.constant, node.operands) if x is not None]) == 3:
-            length = kernels.float_range_length(*map(float, known))
-        else:
+        if dtype is None or any(context.tensor(x).known_dims is None for x in node.operands):
             length = context.fresh()
+        elif dtype.is_integer:
+            length = shapes.range_length(context, *map(context.value, node.operands))
+        else:
+            start, stop, step = (context.items(operand)[0] for operand in node.operands)
+            length = kernels.length_of_float_range(context, dtype, start, stop, step)
         return TensorType(dtype, [length])
 
     def declined(self, node: Node, context: Context) -> Results:

@@ -85,12 +85,9 @@ class TensorConstantPad(Op):
     constant: Value | None = None
 
     def compute(self, run: Evaluation) -> Array:
-        data = run[self.input]
         filler = np.zeros((), run.dtype().numpy) if self.constant is None else run[self.constant]
-        padded = np.full(run.shape(), filler, np.result_type(data, filler))
-        inner = [slice(front, -back or None) for front, back in self.padding]
-        kernels.strided(padded, dict(enumerate(inner)))[...] = data
-        return padded
+        before = [front for front, _ in self.padding]
+        return kernels.pad(run[self.input], before, run.shape(), filler)
 
 
 class JoiningRules(FamilyRule):
