@@ -2,7 +2,8 @@
 
 Each entry point runs at its stored size and at larger ones. At every size that LiteRT accepts, each
 tensor must have LiteRT's dtype and shape, both with the sizes given to the reader and, where the
-signature allows them, by its formulas. A model that LiteRT cannot run is held to its stored shapes.
+signature allows them, by its formulas. A static model that LiteRT cannot run is held to its stored
+shapes.
 """
 
 import argparse
@@ -32,6 +33,7 @@ def candidate_sizes(graph, tensors):
     changes = [
         lambda size, axis, dim: size,
         lambda size, axis, dim: size if isinstance(dim, int) else size + 2,
+        lambda size, axis, dim: size if isinstance(dim, int) or axis == 0 else 700,
         lambda size, axis, dim: size * 2 if axis == 0 else size,
         lambda size, axis, dim: size * 2 if axis == 1 else size,
     ]
@@ -133,14 +135,16 @@ def check(path, tally):
         for number, subgraph in enumerate(model.subgraphs)
         for index, tensor in enumerate(subgraph.tensors)
     }
-    faults, runs = [], 0
+    faults, runs, before = [], 0, tally["exact"]
     for signature, subgraph in (entries or {None: 0}).items():
         graph = inferred(path, signature=signature)
+        is_dynamic = any(pull.type.static_dims is None for pull in graph.inputs)
         first, *others = candidate_sizes(graph, model.subgraphs[subgraph].tensors)
         for sizes in (first, *others):
             truth = run(path, signature, graph, sizes)
             runs += truth is not None
-            if truth is None and sizes is not first:
+            # With a dynamic input the stored sizes are placeholders, which need not be valid.
+            if truth is None and (sizes is not first or is_dynamic):
                 continue
             try:
                 graphs = [inferred(path, signature=signature, inputs=sizes)]
@@ -149,6 +153,8 @@ def check(path, tally):
                 continue
             for each in graphs + [graph] * fits(graph, sizes):
                 faults += [f"at {sizes}: {x}" for x in compare(each, truth or stored, sizes, tally)]
+    if tally["exact"] == before:
+        faults.append("nothing could be checked")
     tally["runs"] += runs
     print(f"{path.name}: {f'{runs} runs' if runs else 'stored shapes'}, {len(faults)} faults")
     return faults

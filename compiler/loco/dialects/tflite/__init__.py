@@ -3,6 +3,7 @@
 The node classes are in `loco.dialects.tflite.ops`.
 """
 
+from loco.dialects.tflite import ops
 from loco.dialects.tflite.ops import TFLITE, Custom
 from loco.dialects.tflite.quantization import Quantization, quantization_of
 from loco.dialects.tflite.reader import read_model
@@ -15,6 +16,7 @@ __all__ = [
     "Quantization",
     "TFLiteShapeInferenceRule",
     "TensorInfo",
+    "ops",
     "quantization_of",
     "read_model",
     "tensor_info",

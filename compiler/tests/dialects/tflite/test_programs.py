@@ -72,6 +72,17 @@ def test_a_table_of_positions_bounds_the_sequence():
         run(model, {"n": 1, "h": 17})
 
 
+def test_a_valid_window_must_fit():
+    model = Model()
+    pool = options("Pool2D", padding=1, strideH=2, strideW=2, filterHeight=3, filterWidth=1)
+    model.returns(
+        model.op("MAX_POOL_2D", model.input(floats(1, "h", 4, 1), name="x"), options=pool)
+    )
+    assert [str(each.condition) for each in loco.conditions(agree(model))] == ["h >= 3"]
+    with pytest.raises(loco.ShapeError, match="a window of 3 does not fit in 2"):
+        infer(model, inputs={"x": [1, 2, 4, 1]})
+
+
 def test_a_loop_that_grows_a_tensor_gets_a_closed_form():
     model = Model()
     x = model.input(floats("n", 3))

@@ -270,6 +270,16 @@ def test_subgraphs_cannot_recurse_or_explode():
         read_model(calling(25, 3))
 
 
+def test_the_manual_lists_every_builtin_that_has_no_rule():
+    manual = (Path(__file__).parents[4] / "docs" / "tflite.md").read_text(encoding="utf-8")
+    classes = {name.upper() for name in tflite.TFLITE.ops} - {"CUSTOM"}
+    names = [name for name in vars(schema.BuiltinOperator) if name.isupper()]
+    missing = [name for name in names if name.replace("_", "") not in classes]
+    assert f"{len(names) - len(missing)} of TFLite's" in manual
+    unlisted = [name for name in missing if f"`{name}`" not in manual and "STABLEHLO_" not in name]
+    assert unlisted == ["CUSTOM", "PLACEHOLDER_FOR_GREATER_OP_CODES"]
+
+
 def test_the_missing_extra_is_named():
     program = (
         "import sys; sys.modules['circle_schema'] = None\n"

@@ -180,11 +180,6 @@ WINDOWS = [
         ),
     ]
 ] + [
-    Case(
-        "MAX_POOL_2D",
-        floats("n", 2, "w", 1),
-        options=window("Pool2D", VALID, filterHeight=3, filterWidth=1),
-    ),
     *each("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", IMAGE, [5, 9]),
     Case("SPACE_TO_DEPTH", IMAGE, options=options("SpaceToDepth", blockSize=2), sizes=EVEN),
     Case("DEPTH_TO_SPACE", IMAGE, options=options("DepthToSpace", blockSize=2)),
@@ -292,7 +287,7 @@ SOURCES = [
     Case("FILL", [2, 3], 7, out="int32"),
     Case("FILL", Input((2,), "int32", 3), 7.0, exact=False),
     *[Case("RANGE", *bounds, out="int32") for bounds in [(1, 9, 3), (5, -2, -2), (4, 4, 1)]],
-    *[Case("RANGE", *bounds) for bounds in [(0.0, 0.7, 0.1), (1.0, 0.0, -0.3), (0.1, 1.0, 0.3)]],
+    *[Case("RANGE", *bounds) for bounds in [(0.0, 0.3, 0.1), (1.0, 0.0, -0.3), (0.1, 1.0, 0.3)]],
     *each("RANDOM_UNIFORM RANDOM_STANDARD_NORMAL", [2, 3], options=options("Random")),
     Case("MULTINOMIAL", floats("n", "h"), 5, out="int64", options=options("Random")),
 ]

@@ -12,6 +12,7 @@ from loco import (
     Evaluation,
     Results,
     Value,
+    kernels,
     op,
     shapes,
 )
@@ -120,10 +121,7 @@ class Pad(Padded):
     def compute_plain(self, run: Evaluation) -> Array:
         x = unscaled(run, self.x)
         fill = np.zeros((), x.dtype) if self.constant_value is None else run[self.constant_value]
-        padded = np.full(run.shape(), fill.reshape(()), np.result_type(x, fill))
-        starts = run.ints(self.paddings)[::2]
-        padded[tuple(map(slice, starts, np.add(starts, x.shape)))] = x
-        return padded
+        return kernels.pad(x, run.ints(self.paddings)[::2], run.shape(), fill)
 
 
 @op(TFLITE)

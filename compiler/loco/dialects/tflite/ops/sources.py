@@ -51,7 +51,7 @@ class Shape(TFLiteOp):
     dtype: DType = loco.int32
 
     def compute_plain(self, run: Evaluation) -> Array:
-        return _vector(run.tensor(self.x).dims, run)
+        return kernels.array_of_dims(run.tensor(self.x).dims, run.dtype())
 
 
 @op(TFLITE)
@@ -161,18 +161,10 @@ class SourceRules(loco.ShapeInferenceRule, dialect=TFLITE):
         return result(node, context, [batch, *sizes(context, node.num_samples, 1)])
 
 
-def _vector(dims: shapes.Dims, run: Evaluation) -> Array:
-    is_static = all(isinstance(dim, int) for dim in dims)
-    return np.array(dims, run.dtype().numpy if is_static else object)
-
-
 def _float_range_length(node: Range, context: Context) -> Dim:
     if any(context.tensor(operand).static_dims != () for operand in node.operands):
         return context.fresh()
     items = [context.items(operand)[0] for operand in node.operands]
-    if all(isinstance(item, float) for item in items):
+    if all(isinstance(item, float) for item in items):  # LiteRT rounds the quotient to float32
         return kernels.float_range_length(*np.array(items, np.float32))
-    start, limit, delta = (np.array(item, object) for item in items)
-    steps = kernels.divide(context, kernels.subtract(context, limit, start), delta)
-    length = kernels.cast(context, kernels.ceil(context, steps), loco.int64).item()
-    return context.fresh() if length is None else shapes.non_negative(context, [length])[0]
+    return kernels.length_of_float_range(context, loco.float32, *items)

@@ -247,10 +247,8 @@ def _slide(
     for axis, size, extent in zip("dhw"[-len(space) :], space, window, strict=True):
         dilation = getattr(node, f"dilation_{axis}_factor", 1)
         along = shapes.Window(extent, getattr(node, f"stride_{axis}"), dilation)
-        if node.padding is Padding.SAME:
-            counts.append(along.same_count(size))
-        else:  # a window that just fails to fit gives an empty result
-            counts.append(along.count(context, size, least=0))
+        is_same = node.padding is Padding.SAME
+        counts.append(along.same_count(size) if is_same else along.count(context, size))
     return counts
 
 
