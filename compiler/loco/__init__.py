@@ -1,6 +1,6 @@
 """A compiler IR for Python frontends, with exact symbolic shape inference."""
 
-from loco import kernels, shapes, symbolic
+from loco import kernels, layout, shapes, symbolic
 from loco.errors import (
     Declined,
     FormatError,
@@ -44,8 +44,9 @@ from loco.ir import (
     postorder,
     verify,
 )
+from loco.layout import Layout
 from loco.symbolic import Condition, Dim, Expr, Symbol, equal
-from loco.types import UNKNOWN, Array, Domain, DType, Shape, Tensor, TensorType, Type
+from loco.types import UNKNOWN, Array, Domain, DType, Shape, ShapeRange, Tensor, TensorType, Type
 from loco.types.dtypes import (
     bfloat16,
     bool_,
@@ -96,6 +97,7 @@ __all__ = [
     "FormatError",
     "Graph",
     "GraphError",
+    "Layout",
     "LimitError",
     "Literal",
     "Location",
@@ -110,6 +112,7 @@ __all__ = [
     "Shape",
     "ShapeError",
     "ShapeInferenceRule",
+    "ShapeRange",
     "Symbol",
     "Tensor",
     "TensorType",
@@ -144,6 +147,7 @@ __all__ = [
     "int32",
     "int64",
     "kernels",
+    "layout",
     "op",
     "postorder",
     "provided_rules",

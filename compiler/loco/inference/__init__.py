@@ -18,7 +18,7 @@ from loco.inference.queries import (
     type_of,
     types_of,
 )
-from loco.inference.rule import Results, ShapeInferenceRule, provided_rules
+from loco.inference.rule import Results, ShapeInferenceRule, provided_rules, rule_for
 
 __all__ = [
     "Application",
@@ -42,6 +42,7 @@ __all__ = [
     "infer_while",
     "input_type",
     "provided_rules",
+    "rule_for",
     "shape_errors",
     "shape_get",
     "shape_known",

@@ -13,13 +13,14 @@ from loco.types import TensorType, Type, meet
 MAX_RERUNS = 32
 
 
-def settle(engine: Engine, graph: Graph) -> bool:
-    """Run to the fixpoint, and say whether that changed anything.
+def settle(engine: Engine, graph: Graph) -> set[Node]:
+    """Run to the fixpoint, and return the nodes that learnt something on the way.
 
     A formula needs no rerun to profit from a later fact, since types are refined as they are
     read. A rerun can still find a rank, a value, a condition or an error.
     """
     reruns: Counter[Node] = Counter()
+    informed: set[Node] = set()
     waiting: list[Visit] = []
     while True:
         visits, engine.visits = waiting + engine.visits, []
@@ -30,13 +31,15 @@ def settle(engine: Engine, graph: Graph) -> bool:
             else:
                 waiting.append(_brought_up_to_date(engine, visit))
         if not gainers:
-            return bool(reruns)
+            return informed
         reruns.update(gainers)
         node, count = reruns.most_common(1)[0]
         if count > MAX_RERUNS:
             rule = type(rule_for(type(node), engine.rules)).__name__
             raise RuleError(f"{node}: {rule} never settles: it still changes after {count} runs")
-        _spread(engine, graph, gainers)
+        keys = {_hashable_key(engine, node) for node in gainers}
+        twins = {node for node in graph.nodes if _hashable_key(engine, node) in keys}
+        informed |= twins | _spread(engine, graph, twins)
 
 
 def _is_outdated(engine: Engine, visit: Visit) -> bool:
@@ -74,13 +77,12 @@ def _would_gain(engine: Engine, node: Node) -> bool:
     return gains or any(minted.isdisjoint(condition.symbols) for _, condition in statements)
 
 
-def _spread(engine: Engine, graph: Graph, gainers: list[Node]) -> None:
-    """Rerun the gainers, the nodes that reused their answers, and whatever that reaches."""
+def _spread(engine: Engine, graph: Graph, gainers: set[Node]) -> set[Node]:
+    """Rerun the gainers and whatever that reaches, and return the nodes whose types changed."""
     context, types = engine.context, engine.types
-    twins = {_hashable_key(engine, node) for node in gainers}
     changed: set[Value] = set()
     for node in graph.nodes:
-        if changed.isdisjoint(node.operands) and _hashable_key(engine, node) not in twins:
+        if changed.isdisjoint(node.operands) and node not in gainers:
             continue
         context.mint_for(node, anew=True)
         old = [context.type_with_items(result) for result in node.results]
@@ -92,6 +94,7 @@ def _spread(engine: Engine, graph: Graph, gainers: list[Node]) -> None:
             if after != before and before is not FAILED:
                 types[result] = after
                 changed.add(result)
+    return {value.node for value in changed}
 
 
 def _hashable_key(engine: Engine, node: Node) -> Hashable:
@@ -109,8 +112,7 @@ def _combined(engine: Engine, old: Sequence[Type], new: Sequence[Type]) -> list[
     minted = set(context.minted)
 
     def keep(before: Dim, after: Dim) -> Dim:
-        was_unknown = isinstance(before, Symbol) and before.serial is not None
-        if was_unknown and minted.isdisjoint(symbols_of(after)):
+        if _can_be_solved(before) and minted.isdisjoint(symbols_of(after)):
             context.unify(before, after)
         return before
 
@@ -120,3 +122,9 @@ def _combined(engine: Engine, old: Sequence[Type], new: Sequence[Type]) -> list[
                 if isinstance(x, Symbol) and isinstance(y, int | Expr):
                     keep(x, y)
     return [meet(before, after, keep) for before, after in zip(old, new, strict=True)]
+
+
+def _can_be_solved(dim: Dim) -> bool:
+    """Whether a formula for the dim would be one for a minted symbol in it, as in `unk0 + 4`."""
+    is_linear = isinstance(dim, Expr) and not dim.depth and all(len(m) == 1 for m in dim.terms)
+    return is_linear and any(symbol.serial is not None for symbol in symbols_of(dim))

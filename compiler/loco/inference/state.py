@@ -2,14 +2,13 @@
 
 import bisect
 import heapq
-import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from loco.inference.engine import FAILED, Engine
 from loco.inference.fixpoint import settle
 from loco.inference.rule import ShapeInferenceRule
-from loco.ir import Graph, Node, Pull, Value, enclosing_graphs
+from loco.ir import Graph, Node, Pull, Value, by_position, enclosing_graphs, walk
 from loco.symbolic import Symbol
 from loco.types import UNKNOWN, Type, expressions_in
 
@@ -18,7 +17,8 @@ class Inference:
     """The result of a run. It observes the graph, so that nothing stale can be read from it.
 
     Each node is inferred under the facts stated before it. After an edit, a rerun under those
-    same facts gives what a run from scratch would, as long as the node states what it did before.
+    same facts gives what a run from scratch would, as long as the node states what it did before,
+    and owes nothing to a fact that was stated after it.
     """
 
     def __init__(self, graph: Graph, rules: Sequence[ShapeInferenceRule], assume: bool) -> None:
@@ -32,10 +32,14 @@ class Inference:
         context = self.engine.context
         context.facts.order = _input_symbols(graph)
         context.declare(graph.declared)
-        self._declared_time = context.facts.time
+        declared_time = context.facts.time
         self.engine.sweep(graph.nodes)
         self._positions = {node: node.position for node in self.engine.statements}
-        self._is_resumable = not settle(self.engine, graph)
+        self._staters = list(self._positions)
+        self._times = [declared_time, *[self.engine.times[node] for node in self._staters]]
+        self._informed_late = settle(self.engine, graph)
+        self._minted_late: set[Symbol] = set()
+        self._is_resumable = True
 
     def __call__(self, node: Node | None) -> None:
         self._edited[node] = None
@@ -82,15 +86,21 @@ class Inference:
         # If this raises or gives up halfway, what is left must not be read or resumed.
         self._is_resumable, self._is_all_stale = False, True
         changed = self._rerun(edited)
-        if changed is not None:
-            self._is_resumable = not settle(self.engine, self.graph)
-            self._edited, self._stale, self._unexplored, self._is_all_stale = {}, set(), [], False
+        if changed is None:
+            return None
+        time, errors = self.engine.context.facts.time, len(self.engine.errors)
+        informed = settle(self.engine, self.graph)
+        if (time, errors) != (self.engine.context.facts.time, len(self.engine.errors)):
+            return None  # what later facts bring to light depends on the order of finding it
+        self._informed_late |= informed
+        self._edited, self._stale, self._unexplored = {}, set(), []
+        self._is_resumable, self._is_all_stale = True, False
         return changed
 
     def _keeps_facts(self, edited: list[Node]) -> bool:
         for node in edited:
-            position = self._positions.get(node)
-            if position is not None and (node.graph is not self.graph or node.position != position):
+            is_in_place = node.graph is self.graph and node.position == self._positions.get(node)
+            if node in self._informed_late or (node in self.engine.statements and not is_in_place):
                 return False
         if any(isinstance(node, Pull) for node in edited):
             facts, order = self.engine.context.facts, _input_symbols(self.graph)
@@ -103,35 +113,53 @@ class Inference:
 
     def _rerun(self, edited: list[Node]) -> bool | None:
         engine, graph, facts = self.engine, self.graph, self.engine.context.facts
-        staters, end = list(self._positions), facts.time
-        times = [self._declared_time, *[engine.times[node] for node in staters]]
-        tiebreak = itertools.count()
-        queue = [(node.position, next(tiebreak), node) for node in edited if node.graph is graph]
-        heapq.heapify(queue)
-        queued = set(edited)
-        changed = False
+        end, changed = facts.time, False
+        queue: list[tuple[float, int, Node]] = []
+        queued: set[Node] = set()
+
+        def enqueue(nodes: Iterable[Node]) -> None:
+            for node in nodes:
+                if node.graph is graph and node not in queued:
+                    queued.add(node)
+                    heapq.heappush(queue, (node.position, len(queued), node))
+
+        for node in edited:
+            enqueue([node, *engine.onlookers.pop(node, ())])
         self._drop(node for node in edited if node.graph is not graph)
         while queue:
             node = heapq.heappop(queue)[2]
-            time = times[bisect.bisect_left(staters, node.position, key=lambda n: n.position)]
-            before = [engine.types.get(result) for result in node.results]
+            time = self._times[bisect.bisect_left(self._staters, node.position, key=by_position)]
+            before = self._types_in(node)
             facts.seek(time)
-            if not self._states_the_same(node, time):
+            engine.context.minted = []
+            if self._needs_full_run(node) or not self._states_the_same(node, time):
                 return None
-            if before != [engine.types[result] for result in node.results]:
+            if engine.context.minted:
+                self._minted_late |= set(engine.context.minted) - _symbols_in(before)
+            if before != self._types_in(node):
                 changed = True
-                for user in graph.users(node):
-                    if user not in queued:
-                        queued.add(user)
-                        heapq.heappush(queue, (user.position, next(tiebreak), user))
+                enqueue(graph.users(node))
         facts.seek(end)
         return changed
+
+    def _needs_full_run(self, node: Node) -> bool:
+        """Whether rerunning the node alone might give other formulas than a run from scratch."""
+        if not self._informed_late.isdisjoint([node, *[value.node for value in node.operands]]):
+            return True
+        # An equation in a region keeps the older of two symbols, and these only look young.
+        types = map(self.engine.types.get, node.operands)
+        return bool(node.regions) and not self._minted_late.isdisjoint(_symbols_in(types))
+
+    def _types_in(self, node: Node) -> list[Type | None]:
+        nodes = [node, *[inner for region in node.regions for inner in walk(region)]]
+        return [self.engine.types.get(result) for each in nodes for result in each.results]
 
     def _states_the_same(self, node: Node, time: int) -> bool:
         """Rerun a node, leaving the facts as they are."""
         engine = self.engine
         statements, end = engine.statements.pop(node, None), engine.times.get(node)
         engine.errors.pop(node, None)
+        engine.forget_regions(node)  # they are not entered if an operand has failed
         visited = len(engine.visits)
         with engine.context.facts.scope():
             engine.sweep([node])
@@ -161,6 +189,10 @@ def inference_of(graph: Graph | None) -> Inference | None:
 
 def _settings(rules: Sequence[ShapeInferenceRule], assume: bool) -> Any:
     return [(type(rule), dict(vars(rule))) for rule in rules], assume
+
+
+def _symbols_in(types: Iterable[Type | None]) -> set[Symbol]:
+    return {s for type_ in filter(None, types) for x in expressions_in(type_) for s in x.symbols}
 
 
 def _input_symbols(graph: Graph) -> dict[Symbol, int]:

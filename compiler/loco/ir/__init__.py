@@ -7,6 +7,7 @@ from loco.ir.evaluation import Evaluation
 from loco.ir.graph import MAX_NESTING, Graph
 from loco.ir.location import Location
 from loco.ir.node import Node, Op, Value
+from loco.ir.ordering import by_position
 from loco.ir.schema import Field, Schema, op
 from loco.ir.traversal import enclosing_graphs, has_effects, postorder, walk
 from loco.ir.verifier import Fault, conforms, verify
@@ -29,6 +30,7 @@ __all__ = [
     "Schema",
     "Value",
     "Visitor",
+    "by_position",
     "conforms",
     "copy_node",
     "enclosing_graphs",

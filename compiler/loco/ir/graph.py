@@ -17,6 +17,7 @@ from loco.ir.location import Location, caller
 from loco.ir.node import Node, Op, Value, set_slot
 from loco.ir.ordering import by_position, late_ancestors, move_before
 from loco.ir.schema import Region
+from loco.layout import Layout
 from loco.symbolic import Claim, Condition, DimLike, DimNamer, parse_condition
 from loco.types import DType, TensorType, expressions_in
 
@@ -127,9 +128,16 @@ class Graph(Region):
         """The attached object of exactly this type, if any."""
         return self.annotations.get(kind)
 
-    def input(self, name: str, dtype: DType | None, shape: Sequence[DimLike] | None) -> Pull:
+    def input(
+        self,
+        name: str,
+        dtype: DType | None,
+        shape: Sequence[DimLike] | None,
+        *,
+        layout: Layout | str | None = None,
+    ) -> Pull:
         """Add an input. A dim is a number, a name, a formula or None; no shape means any rank."""
-        return self.add(Pull(self._tensor_type(name, dtype, shape), name=name))
+        return self.add(Pull(self._tensor_type(name, dtype, shape, layout), name=name))
 
     def output(
         self,
@@ -142,10 +150,18 @@ class Graph(Region):
         return self.add(Push(value, self._tensor_type(name, dtype, shape), name=name))
 
     def _tensor_type(
-        self, name: str, dtype: DType | None, shape: Sequence[DimLike] | None
+        self,
+        name: str,
+        dtype: DType | None,
+        shape: Sequence[DimLike] | None,
+        layout: Layout | str | None = None,
     ) -> TensorType:
         dims = None if shape is None else self.dim_namer.dims(name, shape)
-        return TensorType(None if dtype is None else DType.of(dtype), dims)
+        return TensorType(
+            None if dtype is None else DType.of(dtype),
+            dims,
+            layout=None if layout is None else Layout.of(layout),
+        )
 
     def add(self, node: N) -> N:
         """Add a node whose operands are already in the graph, and return it."""

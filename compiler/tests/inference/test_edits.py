@@ -9,15 +9,27 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 import loco
 from loco import UNKNOWN, Graph, GraphError, Pull, Push, Symbol, float32
+from loco.dialects.canonical import CanonicalShapeInferenceRule, TensorConcat
 from loco.inference import types_of
+from loco.inference.state import Inference
 from loco.ir import walk
 from loco.symbolic import substitute
 from loco.types import expressions_in, map_dims
-from toy import Add, Concat, Halves, If, Relu, Squeeze, ToyRule, Unique, region
+from toy import Add, Concat, Const, Halves, If, Relu, Squeeze, ToyRule, Unique, dims, region
 
 DIMS = st.sampled_from(["a", "b", "c", 1, 2, 4, "a + b", "unk0"])
-SHAPES = st.one_of([st.lists(DIMS, min_size=2, max_size=2)] * 6) | st.sampled_from([None, ["a"]])
 PICKS = st.integers(0, 30)
+SHAPES = st.one_of([st.lists(DIMS, min_size=2, max_size=2)] * 6) | st.sampled_from([None, ["a"]])
+
+
+class Careful(ToyRule):
+    def visit(self, node, context):
+        if isinstance(node, Halves | Unique) and not context.dims(node.x):
+            raise loco.ShapeError("a scalar has no rows")
+        return super().visit(node, context)
+
+
+RULES = loco.apply(Careful(), CanonicalShapeInferenceRule())
 
 
 def pick(options, index):
@@ -67,9 +79,9 @@ class Edits(RuleBasedStateMachine):
 
     def finish(self, applies):
         scratch = self.graph.clone()
-        errors = loco.apply(ToyRule()).check(scratch)
+        errors = RULES.check(scratch)
         if applies:
-            loco.apply(ToyRule()).check(self.graph)
+            RULES.check(self.graph)
             assert findings(self.graph) == findings(scratch)
         elif not errors:
             self.check_nothing_is_stale(scratch)
@@ -83,20 +95,25 @@ class Edits(RuleBasedStateMachine):
         valid = [p for p in points if all(need.substitute(p) is True for need in needs)]
         for point in valid[:3]:
             for constraint in loco.conditions(self.graph):
-                assert constraint.kind == "assumes" or constraint.condition.substitute(point) is not False
+                assert (
+                    constraint.kind == "assumes"
+                    or constraint.condition.substitute(point) is not False
+                )
             for old, new in zip(values_of(self.graph), values_of(scratch), strict=True):
                 if loco.shape_known(old):
                     for pair in zip(*(loco.shape_get(v).dims for v in (old, new)), strict=True):
                         sizes = {substitute(dim, point) for dim in pair}
                         assert len(sizes) == 1 or not all(type(size) is int for size in sizes)
 
-    @rule(nodes=st.lists(st.tuples(PICKS, PICKS, PICKS), max_size=4), at=PICKS, applies=st.booleans())
+    @rule(
+        nodes=st.lists(st.tuples(PICKS, PICKS, PICKS), max_size=4), at=PICKS, applies=st.booleans()
+    )
     def add(self, nodes, at, applies):
         graph = self.place(at)
         for kind, first, second in nodes:
             x, y = self.value(first, graph), self.value(second, graph)
             options = [Relu(x), Add(x, y), Concat((x, y)), Concat((x, y), 1), Squeeze(x), Unique(x)]
-            options.append(Halves(x))
+            options += [Halves(x), Squeeze(x), TensorConcat((x, y), 1)]
             if graph is self.graph:
                 joined = region(2, lambda g, x, y: [g.add(Concat((x, y)))])
                 kept = region(2, lambda g, x, y: [g.add(Relu(x))])
@@ -106,7 +123,7 @@ class Edits(RuleBasedStateMachine):
 
     @rule(index=PICKS, applies=st.booleans())
     def flip_an_axis(self, index, applies):
-        if concats := [node for node in walk(self.graph) if isinstance(node, Concat)]:
+        if concats := [node for node in walk(self.graph) if hasattr(node, "axis")]:
             node = pick(concats, index)
             node.axis = 1 - node.axis
         self.finish(applies)
@@ -152,3 +169,44 @@ class Edits(RuleBasedStateMachine):
 
 TestEdits = Edits.TestCase
 TestEdits.settings = settings(stateful_step_count=20)
+
+
+def test_a_rank_found_late_does_not_make_every_edit_a_full_run():
+    graph = Graph()
+    x, y = graph.input("x", float32, ["n", 1, 2]), graph.input("y", float32, [5, 1, 2])
+    joined = graph.add(TensorConcat((graph.add(Squeeze(x)), graph.input("z", float32, ["m", 2]))))
+    graph.add(Concat((x, y), axis=1))
+    last = graph.add(Concat((y, y)))
+    RULES.to(graph)
+    first_run = graph.annotation(Inference)
+    last.axis = 1
+    RULES.to(graph)
+    assert (dims(joined), dims(last)) == (["m + 5", "2"], ["5", "2", "2"])
+    assert graph.annotation(Inference) is first_run
+
+
+def test_a_rule_that_read_a_large_constant_is_rerun_when_its_data_changes():
+    class Summing(ToyRule):
+        def visit_Relu(self, node, context):
+            return loco.TensorType(float32, [int(context.constant(node.x).sum())])
+
+    graph = Graph()
+    data = graph.add(Const(loco.Tensor([1.0] * 20)))
+    total = graph.add(Relu(data))
+    for item in (2.0, 3.0):
+        loco.apply(Summing()).to(graph)
+        data.tensor = loco.Tensor([item] * 20)
+    loco.apply(Summing()).to(graph)
+    assert dims(total) == ["60"]
+
+
+def test_a_region_keeps_no_types_once_its_operand_fails():
+    graph = Graph()
+    x, flag = graph.input("x", float32, ["n"]), graph.input("flag", loco.bool_, [])
+    joined = graph.add(Concat((x, x)))
+    branches = [region(1, lambda g, x: [x]) for _ in range(2)]
+    graph.add(If(flag, (joined,), *branches))
+    RULES.to(graph)
+    joined.axis = 1
+    assert len(RULES.check(graph)) == 1
+    assert not loco.shape_known(branches[0].outputs[0])
