@@ -112,8 +112,6 @@ def rounded(reasoner: Reasoner, item: Item, rounding: str) -> Item:
 
 def scaled_size(reasoner: Reasoner, size: Dim, scale: Item) -> Dim | None:
     """`floor(size * scale)` as float32 computes it, or None if no formula is safe."""
-    if scale == 1:  # an axis that is not scaled keeps its size, however long it is
-        return size
     if isinstance(size, int) and isinstance(scale, float):
         product = float(np.float32(size) * np.float32(scale))
         return floor(product) if isfinite(product) else None
