@@ -20,7 +20,7 @@ import onnx
 import loco
 from loco.dialects.onnx import OnnxShapeInferenceRule, read_model
 from loco.dialects.onnx.simplifier import simplify
-from loco.dialects.onnx.simplifier.census import op_counts
+from loco.dialects.onnx.simplifier.census import node_count
 
 WARM_UP = """
 <ir_version: 8, opset_import: ["": 17]>
@@ -55,11 +55,6 @@ TOOLS = {
     "onnxslim": by_onnxslim,
     "onnxscript": by_onnxscript,
 }
-
-
-def node_count(model):
-    counts = op_counts(model)
-    return counts.total() - counts["Constant"]
 
 
 def measure(tool, path, repeat):

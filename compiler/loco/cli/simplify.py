@@ -101,12 +101,11 @@ def _checked(
 
 
 def _print_counts(original: ModelProto, result: ModelProto) -> None:
-    from loco.dialects.onnx.simplifier.census import op_counts
+    from loco.dialects.onnx.simplifier.census import node_count, op_counts
 
     before, after = op_counts(original), op_counts(result)
     names = sorted(before | after, key=lambda name: (after[name] - before[name], name))
     rows = [(name, before[name], after[name]) for name in names]
-    old_total, new_total = (counts.total() - counts["Constant"] for counts in (before, after))
-    rows.append(("all but Constant", old_total, new_total))
+    rows.append(("all but Constant", node_count(original), node_count(result)))
     cells = [(name, f"{old:>7,}", f"{new:>7,}") for name, old, new in rows]
     print_table("nodes", [("", f"{'before':>7}", f"{'after':>7}"), *cells])

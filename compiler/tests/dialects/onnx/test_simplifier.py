@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, note
+from hypothesis import assume, given, note
 from hypothesis import strategies as st
 from parsed_models import parsed
 from random_models import feeds, models, session, valid_runs
@@ -45,7 +45,8 @@ def reshape_to(parts, source="n, m, 6"):
     rank = parts.count(",") + 1
     return f"""
         g (float[{source}] x) => (float[{", ".join("?" * rank)}] y)
-        <int64[1] two = {{2}}, int64[1] three = {{3}}, int64[1] six = {{6}}, int64[1] any = {{-1}}> {{
+        <int64[1] two = {{2}}, int64[1] three = {{3}}, int64[1] six = {{6}},
+         int64[1] any = {{-1}}> {{
             n = Shape<end = 1>(x)
             m = Shape<start = 1, end = 2>(x)
             nm = Mul(n, m)
@@ -95,7 +96,8 @@ def test_given_sizes_specialise_the_interface():
 def around(body):
     return f"""
         g (float[n, m, 1] x) => (float[?, ?, ?] y)
-        <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] back = {{-1}}, int64[1] far = {{999}},
+        <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] back = {{-1}},
+         int64[1] far = {{999}},
          int64[1] end = {{9223372036854775807}}, int64[1] start = {{-9223372036854775807}},
          int64[6] none = {{0, 0, 0, 0, 0, 0}}, int64[6] shift = {{0, 0, 1, 0, 0, -1}},
          int64[3] ones = {{1, 1, 1}}, bool no = {{0}}> {{
@@ -209,7 +211,10 @@ BRANCHING = """
         small = Less(size, two)
         only_else = Exp(x)
         chosen = If(small) <
-            then_branch = yes () => (float[?] r) <float k = {3}> { [same] t = Neg(x) r = Mul(t, k) },
+            then_branch = yes () => (float[?] r) <float k = {3}> {
+                [same] t = Neg(x)
+                r = Mul(t, k)
+            },
             else_branch = no () => (float[?] r) {
                 unused = Abs(only_else)
                 s = Shape(x)
@@ -258,6 +263,29 @@ def test_a_size_that_changes_in_a_loop_is_not_folded():
     assert "Size" in ops(result)
 
 
+def test_onnxruntime_loads_a_sum_with_the_shape_of_a_tensor_whose_rank_it_cannot_infer():
+    result = simplified("""
+        g (float[n] x) => (float[?] y)
+        <int64 trips = {2}, int64[1] zero = {0}, int64[1] one = {1}> {
+            grown = Loop(trips, , x) <
+                body = step (int64 i, bool go, float[] v) => (bool on, float[] w) {
+                    on = Identity(go)
+                    w = Concat<axis = 0>(v, x)
+                }
+            >
+            s = Shape(grown)
+            length = Gather(s, zero)
+            longer = Add(length, one)
+            y = Resize(x, , , longer)
+        }""")
+    assert "Gather" not in ops(result)
+
+
+def test_the_recorded_sizes_of_an_unknown_op_are_not_folded():
+    text = "g (float[n] x) => (int64[1] s) <float[7] a> { a = vendor.Op(x) s = Shape(a) }"
+    assert ops(simplify(parsed(text, imports=', "vendor": 1'))) == ["Op", "Shape"]
+
+
 def test_an_unknown_ops_subgraph_still_finds_its_names():
     model = parsed(
         """
@@ -293,6 +321,9 @@ def test_a_random_model_gives_the_same_outputs_in_every_valid_run(case, random):
     model, sizes = case
     assert write_model(read_model(model)) == model
     runs = list(valid_runs(model, sizes))
+    assume(any(all(run_sizes.values()) for run_sizes, _ in runs))
+    # Ellipses of unequal rank break the spec, which onnxruntime notices once it knows the ranks.
+    assume("Einsum" not in ops(model))
     # With every tensor an output, little could be removed.
     for index in reversed(range(len(model.graph.output) - 1)):
         if random.random() < 0.7:

@@ -2,7 +2,7 @@
 
 from onnx import NodeProto
 
-from loco import Graph, Node
+from loco import Graph, Node, Pull, Value
 from loco.dialects.onnx.ops.control import Custom, If
 from loco.ir import walk
 from loco.passes.regions import branch_taken, inline
@@ -30,6 +30,17 @@ def _move_names(node: Node, prefix: str) -> None:
         renamed.CopyFrom(source)
         renamed.name = prefix + source.name
         node.graph.update(node, source=renamed)
+
+
+def outermost(value: Value) -> Value:
+    """The outer value that a subgraph's input stands for, or else the value itself."""
+    while isinstance(value, Pull) and value.graph and value.graph.owner:
+        captured = getattr(value.graph.owner, "captured", ())
+        index = value.graph.inputs.index(value) - len(value.graph.inputs)
+        if -index > len(captured):
+            break
+        value = captured[index]
+    return value
 
 
 class RemoveUnusedCaptures(Pass):

@@ -20,3 +20,8 @@ def all_nodes(model: ModelProto) -> Iterator[NodeProto]:
 def op_counts(model: ModelProto) -> Counter[str]:
     """How many nodes of each op the model has."""
     return Counter(node.op_type for node in all_nodes(model))
+
+
+def node_count(model: ModelProto) -> int:
+    """The number of nodes other than Constant, which is only another way to store a weight."""
+    return sum(node.op_type != "Constant" for node in all_nodes(model))

@@ -48,33 +48,44 @@ def compare(
     Raises:
         FormatError: If onnxruntime cannot load the original.
     """
-    names = [info.name for info in original.graph.output]
-    defaults = {tensor.name for tensor in original.graph.initializer}
-    pulls = [pull for pull in graph.inputs if pull.name not in defaults]
-    random = np.random.default_rng(0)
-    run_original = run_simplified = None
-    for sizes in sample_sizes(graph):
-        feeds = {pull.name or "": sample_input(pull, sizes, random) for pull in pulls}
+    comparison = _Comparison(original, simplified, graph, folder)
+    for first, *stand_ins in sample_sizes(graph):
+        trial = comparison.run(first)
+        others = map(comparison.run, stand_ins if trial.refusal else ())
+        yield next((other for other in others if not other.refusal), trial)
+
+
+class _Comparison:
+    def __init__(
+        self, original: ModelProto, simplified: ModelProto, graph: Graph, folder: Path
+    ) -> None:
+        self._original, self._simplified, self._folder = original, simplified, folder
+        defaults = {tensor.name for tensor in original.graph.initializer}
+        self._pulls = [pull for pull in graph.inputs if pull.name not in defaults]
+        self._random = np.random.default_rng(0)
+        self._run_original: _Runner | None = None
+        self._run_simplified: _Runner | None = None
+
+    def run(self, sizes: Sizes) -> Trial:
+        feeds = {pull.name or "": sample_input(pull, sizes, self._random) for pull in self._pulls}
         try:
-            run_original = run_original or _load(original, folder)
+            self._run_original = self._run_original or _load(self._original, self._folder)
         except Exception as error:  # onnxruntime's errors have no common base
             raise FormatError(f"onnxruntime cannot load the original: {error}") from None
         try:
-            expected = run_original(feeds)
+            expected = self._run_original(feeds)
         except Exception as error:
-            if any(map(_is_random, all_nodes(original))):
-                run_original = run_simplified = None  # their generators are out of step
-            yield Trial(sizes, refusal=str(error).strip())
-            continue
+            if any(map(_is_random, all_nodes(self._original))):
+                self._run_original = self._run_simplified = None  # their generators are out of step
+            return Trial(sizes, refusal=str(error).strip())
         try:
-            run_simplified = run_simplified or _load(simplified, folder)
-            found = run_simplified(feeds)
+            self._run_simplified = self._run_simplified or _load(self._simplified, self._folder)
+            found = self._run_simplified(feeds)
         except Exception as error:
-            yield Trial(sizes, difference=f"it fails: {str(error).strip()}")
-            continue
-        pairs = zip(names, expected, found, strict=True)
-        faults = [f"{name!r} {fault}" for name, a, b in pairs if (fault := _difference(a, b))]
-        yield Trial(sizes, difference="; ".join(faults) or None)
+            return Trial(sizes, difference=f"it fails: {str(error).strip()}")
+        pairs = zip(self._original.graph.output, expected, found, strict=True)
+        faults = [f"{info.name!r} {fault}" for info, a, b in pairs if (fault := _difference(a, b))]
+        return Trial(sizes, difference="; ".join(faults) or None)
 
 
 def _load(model: ModelProto, folder: Path) -> _Runner:

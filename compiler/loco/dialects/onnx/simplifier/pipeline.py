@@ -5,15 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from onnx import ModelProto
 
-from loco import FormatError, Graph, apply
+from loco import UNKNOWN, FormatError, Graph, Literal, TensorType, Type, Value, apply
 from loco.dialects.onnx.annotations import annotate
+from loco.dialects.onnx.ops.control import UNSTATED, Custom
+from loco.dialects.onnx.ops.reshaping import Shape
 from loco.dialects.onnx.reader import Source, read_model
 from loco.dialects.onnx.simplifier import branches, idle, targets
 from loco.dialects.onnx.simplifier.folding import FoldOnnxConstants
 from loco.dialects.onnx.writer import write_model
 from loco.dialects.onnx.writer.interface import stored_input_types
 from loco.inference import provided_rules
-from loco.ir import has_effects
+from loco.ir import has_effects, walk
 from loco.passes import MergeDuplicates, MergeSizes, RemoveDeadNodes
 from loco.rewrite import Listener, PatternPass, Phase, Rewriter
 from loco.symbolic import Claim, DimLike
@@ -55,6 +57,7 @@ def simplify_graph(graph: Graph, listener: Listener | None = None) -> ModelProto
             "a model for training cannot be simplified: it updates its initializers, "
             "or refers to tensors by name"
         )
+    _distrust_annotations(graph)
     declared = graph.declared
     passes = [
         RemoveDeadNodes(),
@@ -66,9 +69,11 @@ def simplify_graph(graph: Graph, listener: Listener | None = None) -> ModelProto
         MergeSizes(),
         branches.RemoveUnusedCaptures(),
     ]
-    Phase(passes, listener=listener).rewrite(Rewriter(graph))
+    rewriter = Rewriter(graph)
+    changed = Phase(passes, listener=listener).rewrite(rewriter)
+    measured = _measured_tensors(rewriter) if changed else {}
     graph.declared = declared  # what the removed nodes required is no part of the interface
-    result = write_model(graph)
+    result = write_model(graph, ranked=measured)
     stored = stored_input_types(graph, source.model.graph)
     if declared or any(pull.type != type_ for pull, type_ in stored.items()):
         specialised = read_model(result, folder=source.folder)
@@ -76,3 +81,32 @@ def simplify_graph(graph: Graph, listener: Listener | None = None) -> ModelProto
         apply(*provided_rules(), assume=False).to(specialised)
         annotate(specialised)
     return result
+
+
+def _distrust_annotations(graph: Graph) -> None:
+    """An exporter often records the sizes of its example for an unknown op. Do not fold those."""
+    for node in walk(graph):
+        if isinstance(node, Custom):
+            node.declared = tuple(map(_without_sizes, node.declared))
+
+
+def _without_sizes(type_: Type) -> Type:
+    if not isinstance(type_, TensorType):
+        return UNKNOWN
+    return type_.with_dims(type_.known_dims and [UNSTATED] * type_.rank)
+
+
+def _measured_tensors(rewriter: Rewriter) -> dict[Value, TensorType]:
+    """The computed tensors that a Shape reads, whose ranks the result has to state.
+
+    A whole shape may now stand where its picked elements did. ONNX's own inference, which
+    onnxruntime runs on loading, takes a sum with the shape of an unranked tensor to be empty.
+    """
+    types, inputs = {}, set(rewriter.root.inputs)
+    for node in walk(rewriter.root):
+        if isinstance(node, Shape):
+            value = branches.outermost(node.x)
+            is_given = isinstance(value, Literal) or value in inputs
+            if not is_given and isinstance(type_ := rewriter.type_of(value), TensorType):
+                types[value] = type_
+    return types

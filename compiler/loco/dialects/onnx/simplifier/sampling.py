@@ -10,14 +10,15 @@ from loco.types import expressions_in
 
 Sizes = dict[str, int]
 
-_MAX_EMPTY_DIMS = 4
+_MAX_VARIED_DIMS = 5
 _MAX_SEARCH = 1024
 
 
-def sample_sizes(graph: Graph) -> Iterator[Sizes]:
+def sample_sizes(graph: Graph) -> Iterator[list[Sizes]]:
     """Sizes for the input dims of an inferred graph: ones, two unequal sets, and each dim empty.
 
-    Each is moved to the nearest that meets the graph's conditions.
+    Each is moved to the nearest that meets the graph's conditions. Each comes with stand-ins in
+    which one dim is the sum of the others, as a decoder's mask has to be without saying so.
     """
     exprs = [expr for pull in graph.inputs for expr in expressions_in(pull.type)]
     symbols = list(dict.fromkeys(symbol for expr in exprs for symbol in expr.symbols))
@@ -25,17 +26,24 @@ def sample_sizes(graph: Graph) -> Iterator[Sizes]:
     large = {symbol: 17 + 2 * (index % 4) for index, symbol in enumerate(symbols)}
     if len(symbols) > 1:
         large[symbols[0]] = 3  # most likely the batch
-    empty = [small | {symbol: 0} for symbol in symbols[:_MAX_EMPTY_DIMS]]
+    empty = [small | {symbol: 0} for symbol in symbols[:_MAX_VARIED_DIMS]]
     facts = Facts(symbols)
     for condition in (*graph.declared, *[item.condition for item in conditions(graph)]):
         facts.learn(condition)
     seen = []
     for wanted in (small, large, dict.fromkeys(symbols, 1), *empty):
-        with facts.scope():
-            sizes = {symbol.name: _pin(facts, symbol, size) for symbol, size in wanted.items()}
-        if sizes not in seen:
-            seen.append(sizes)
-            yield sizes
+        rest = symbols[1:_MAX_VARIED_DIMS]
+        total = sum(wanted[symbol] for symbol in rest)
+        sums = [wanted | {s: total - wanted[s]} for s in rest if wanted[s] and len(rest) > 2]
+        choices = [_nearest(facts, sizes) for sizes in (wanted, *sums)]
+        if choices[0] not in seen:
+            seen.append(choices[0])
+            yield choices
+
+
+def _nearest(facts: Facts, wanted: dict[Symbol, int]) -> Sizes:
+    with facts.scope():
+        return {symbol.name: _pin(facts, symbol, size) for symbol, size in wanted.items()}
 
 
 def _pin(facts: Facts, symbol: Symbol, wanted: int) -> int:

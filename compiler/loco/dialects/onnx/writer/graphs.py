@@ -1,12 +1,24 @@
 """Writes a model, by refilling a copy of the one that the graph was read from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
-from loco import Graph, GraphError, Literal, Node, Pull, Push, Value, type_of
+from loco import (
+    UNKNOWN,
+    Graph,
+    GraphError,
+    Literal,
+    Node,
+    Pull,
+    Push,
+    TensorType,
+    Type,
+    Value,
+    type_of,
+)
 from loco.dialects.onnx.ops.base import Constant
 from loco.dialects.onnx.ops.control import Call, Custom
 from loco.dialects.onnx.reader import Source
@@ -20,12 +32,15 @@ _OPSET_FOR_IDENTITY = 13  # for a model that imports no default domain of its ow
 _OPSET_OF_INTEGER_CONSTANTS = 9
 
 
-def write_model(graph: Graph) -> ModelProto:
+def write_model(graph: Graph, *, ranked: Mapping[Value, TensorType] | None = None) -> ModelProto:
     """The model for a graph that `read_model` made, with any edits. Neither is changed.
 
     All that was not edited is kept as it was read, external references included. So are the
     model's functions: an edit in the body of a call is not written. If an input has a new shape,
     the sizes in the old annotations are cleared.
+
+    Args:
+        ranked: Values whose dtype and rank are to be annotated, if the file does not have them.
 
     Raises:
         GraphError: If the graph has a node that is not ONNX's, or its names clash.
@@ -38,7 +53,7 @@ def write_model(graph: Graph) -> ModelProto:
     stored = interface.stored_input_types(graph, model.graph)
     is_stale = any(type_ not in (None, pull.type) for pull, type_ in stored.items())
     retyped = {pull for pull, type_ in stored.items() if input_type(pull) != type_}
-    job = _Job(model, is_stale, retyped)
+    job = _Job(model, is_stale, retyped, ranked or {})
     _GraphWriter(job, graph, model.graph, Names(Inventor(graph), None), graph.inputs).write()
     return model
 
@@ -56,6 +71,7 @@ class _Job:
     model: ModelProto
     has_stale_annotations: bool
     retyped_inputs: set[Pull]
+    ranked: Mapping[Value, TensorType]
 
 
 class _GraphWriter:
@@ -90,6 +106,9 @@ class _GraphWriter:
         if self._job.has_stale_annotations:
             inner = () if self._is_main else proto.input
             interface.forget_dims([*proto.value_info, *proto.output, *inner])
+        ranked = self._job.ranked
+        own = [value for node in graph.nodes for value in node.results if value in ranked]
+        interface.state_ranks(proto, {self._names[value]: ranked[value] for value in own})
 
     def _check_name(self, node: Pull | Push, name: str) -> None:
         if self._is_main and name != node.name:
@@ -224,7 +243,7 @@ class _GraphWriter:
         infos = []
         for push, name in zip(self._graph.outputs, output_names, strict=True):
             stored = old.get(push.name or "")
-            infos.append(interface.described(name, stored, None if stored else type_of(push)))
+            infos.append(interface.described(name, stored, None if stored else _output_type(push)))
             if name == self._names[push.value] or name in self._names.defined:
                 continue
             if infos[-1].type.WhichOneof("value") in (None, "tensor_type"):
@@ -244,6 +263,11 @@ class _GraphWriter:
         proto.output[:] = [name]
         proto.ClearField("name")
         self._names.defined.add(name)
+
+
+def _output_type(push: Push) -> Type:
+    inferred = type_of(push)
+    return push.type if inferred is UNKNOWN else inferred
 
 
 def _named_part(tensor: TensorProto | SparseTensorProto) -> TensorProto:
