@@ -12,6 +12,7 @@ import networkx as nx
 from loco.errors import GraphError, LimitError
 from loco.ir import copying, traversal
 from loco.ir.builtin import Pull, Push
+from loco.ir.freezing import THAWED, freeze_numbers, frozen
 from loco.ir.links import Dag, Links
 from loco.ir.location import Location, caller
 from loco.ir.node import Node, Op, Value, set_slot
@@ -165,6 +166,8 @@ class Graph(Region):
 
     def add(self, node: N) -> N:
         """Add a node whose operands are already in the graph, and return it."""
+        self._check_new(node)
+        freeze_numbers(node)
         self._admit(node)
         self._links.link(node)
         if node.location is None:
@@ -173,6 +176,7 @@ class Graph(Region):
 
     def load(self, node: N) -> N:
         """Like `add`, for readers of files: no location is recorded, and linking is put off."""
+        self._check_new(node)
         self._admit(node)
         self._links.queued.append(node)
         return node
@@ -196,6 +200,7 @@ class Graph(Region):
         try:
             for name, value in fields.items():
                 set_slot(node, name, value)
+            freeze_numbers(node)
             operands = self._checked_operands(node)
             if node.result_count != count:
                 raise GraphError(f"an edit cannot change how many results {node} has")
@@ -281,7 +286,7 @@ class Graph(Region):
             else f"<Graph of {len(self)} nodes>"
         )
 
-    def _admit(self, node: Node) -> None:
+    def _check_new(self, node: Node) -> None:
         schema = getattr(node, "schema", None)
         if schema is None or schema.cls is not type(node) or schema.is_family:
             raise GraphError(
@@ -289,8 +294,10 @@ class Graph(Region):
             )
         if node.graph is not None:
             raise GraphError(f"{node} is already in a graph")
+
+    def _admit(self, node: Node) -> None:
         operands = self._checked_operands(node)
-        if schema.region_names:
+        if node.schema.region_names:
             self._check_regions(node, kept=())
             for region in node.regions:
                 region.owner = node
@@ -311,8 +318,8 @@ class Graph(Region):
         schema, members = node.schema, self._members
         for name in schema.sequence_names:
             value = getattr(node, name)
-            if type(value) is not tuple and isinstance(value, _THAWED):
-                set_slot(node, name, _frozen(value))
+            if type(value) is not tuple and isinstance(value, THAWED):
+                set_slot(node, name, frozen(value))
         try:
             operands = schema.operands(node)
         except TypeError:
@@ -369,10 +376,3 @@ class Graph(Region):
             observer(node)
         if self.owner and self.owner.graph:
             self.owner.graph._notify(self.owner)
-
-
-_THAWED = (list, range, Iterator)
-
-
-def _frozen(items: Iterable[Any]) -> tuple[Any, ...]:
-    return tuple([_frozen(item) if isinstance(item, list) else item for item in items])

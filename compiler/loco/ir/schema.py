@@ -63,6 +63,9 @@ class Schema:
             for field in self.fields
             if field.role in ("variadic", "attribute") and not _is_scalar(field.annotation)
         )
+        self.numeric_names = tuple(
+            f.name for f in self.fields if f.role == "attribute" and _is_numeric(f.annotation)
+        )
         self.attributes = _tuple_getter(self.attribute_names)
         self._operand_values = _tuple_getter([field.name for field in self.operand_fields])
         self._roles = [field.role for field in self.operand_fields]
@@ -80,6 +83,8 @@ class Schema:
 
     def regions(self, node: Node) -> tuple[Graph, ...]:
         """The graphs in a node's fields."""
+        if not self.region_names:
+            return ()
         graphs = [getattr(node, name) for name in self.region_names]
         return tuple(graph for graph in graphs if graph is not None)
 
@@ -139,6 +144,18 @@ def _is_scalar(annotation: Any) -> bool:
         isinstance(option, type) and option is not Any and not issubclass(option, Iterable)
         for option in options_of(annotation)
         if option is not str
+    )
+
+
+def _is_numeric(annotation: Any) -> bool:
+    """Whether a field holds Python numbers, alone or in sequences."""
+    return any(
+        option in (int, float, bool)
+        or (
+            typing.get_origin(option) in (tuple, list, Sequence)
+            and any(map(_is_numeric, typing.get_args(option)))
+        )
+        for option in options_of(annotation)
     )
 
 

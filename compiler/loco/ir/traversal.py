@@ -38,9 +38,9 @@ def walk(graph: Graph) -> Iterator[Node]:
 
 def has_effects(node: Node) -> bool:
     """Whether the node, or any node in its regions, reads or writes state."""
-    return node.has_effects or any(
-        inner.has_effects for region in node.regions for inner in walk(region)
-    )
+    if node.has_effects or not node.schema.region_names:
+        return node.has_effects
+    return any(inner.has_effects for region in node.regions for inner in walk(region))
 
 
 def active_nodes(graph: Graph) -> list[Node]:

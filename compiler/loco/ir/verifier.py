@@ -59,13 +59,15 @@ def _field_faults(node: Node) -> Iterator[str]:
 
 def conforms(value: object, annotation: Any) -> bool:
     """Whether a value has an annotated type. An annotation that cannot be checked passes."""
+    if type(annotation) is type and isinstance(value, annotation):
+        return True
     options = options_of(annotation)
     if len(options) > 1:
         return any(conforms(value, option) for option in options)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is typing.Literal:
         return value in arguments
-    if origin in (tuple, list, Sequence):
+    if origin in (tuple, list, Sequence) and arguments:
         if not isinstance(value, tuple):
             return False
         if origin is tuple and ... not in arguments:
