@@ -46,11 +46,15 @@ def edits(graph: loco.Graph, last: loco.Value) -> dict[str, Callable[[], object]
 
     def replacement() -> None:
         old = output.value
-        graph.replace(old, graph.add((ops.Shape if isinstance(old, ops.Tanh) else ops.Tanh)(joined)))
+        graph.replace(
+            old, graph.add((ops.Shape if isinstance(old, ops.Tanh) else ops.Tanh)(joined))
+        )
         graph.remove(old.node)
 
     def input_shape() -> None:
-        extra.shape = ["batch", 1, 2] if extra.shape == (loco.Symbol("batch"), 1, 1) else ["batch", 1, 1]
+        extra.shape = (
+            ["batch", 1, 2] if extra.shape == (loco.Symbol("batch"), 1, 1) else ["batch", 1, 1]
+        )
 
     return {"a field": field, "a replacement": replacement, "an input's shape": input_shape}
 

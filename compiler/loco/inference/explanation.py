@@ -111,7 +111,7 @@ def _lines(origin: Origin, indent: str, title: str = "") -> Iterator[str]:
             kinds[4:-1] = [f"{len(kinds) - 5} more"]
         line += f", through {', '.join(kinds)}"
     yield line
-    if origin.is_abridged:
+    if origin.is_abridged and origin.sources:
         indent += "  "
         yield f"{indent}..."
     for source in origin.sources:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import attrs
 
@@ -17,6 +18,8 @@ from loco.symbolic import Dim, Symbol, symbols_of
 from loco.types import UNKNOWN
 
 Kind = Literal["input", "constant", "computed", "unknown"]
+
+_Path: TypeAlias = "tuple[Node, _Path] | None"  # linked, since many origins share one long chain
 
 _MAX_SOURCES = 4
 _MAX_ORIGINS = 10  # for one dim; past that, only its symbols are followed
@@ -45,7 +48,6 @@ class Origin:
             on data is.
         node: The input or node that made it.
         place: Where it is in that node's results; None for a dim that the faulty node made itself.
-        through: The nodes that then passed it on unchanged, in order.
         sources: The origins of what it is computed from, or of what made it unknown.
         is_abridged: Whether `sources` skips to the origins of the symbols, to stay short.
     """
@@ -54,7 +56,7 @@ class Origin:
     kind: Kind
     node: Node
     place: Place | None = None
-    through: Sequence[Node] = attrs.field(default=(), repr=False)
+    _path: _Path = attrs.field(default=None, repr=False)
     sources: Sequence[Origin] = ()
     is_abridged: bool = False
 
@@ -62,6 +64,15 @@ class Origin:
     def location(self) -> ir.Location | None:
         """Where `node` was made."""
         return self.node.location
+
+    @property
+    def through(self) -> list[Node]:
+        """The nodes that then passed it on unchanged, in order."""
+        nodes, path = [], self._path
+        while path is not None:
+            node, path = path
+            nodes.append(node)
+        return nodes[::-1]
 
     def phrase(self) -> str:
         """This step alone, without its sources."""
@@ -71,7 +82,7 @@ class Origin:
             what = "is a new symbol from" if isinstance(self.dim, Symbol) else "becomes unknown at"
             return f"{self.dim} {what} {mention(self.node)}"
         if self.kind == "computed" or self.place is None:
-            verb = "computed" if self.sources else "set"
+            verb = "computed" if self.sources or self.is_abridged else "set"
             return f"{self.dim} is {verb} by {mention(self.node)}"
         return f"{self.dim} is {self.place.part} {self.place.position} of {mention(self.node)}"
 
@@ -92,6 +103,8 @@ class Tracer:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._by_key: dict[Hashable, list[Source] | None] = {}
+        self._starts: dict[Place, tuple[Place, _Path]] = {}
+        self._numbers_in = functools.cache(numbers_in)
         self._steps: dict[Place, list[Place] | None] = {}
 
     def trace(self, place: Place) -> Origin:
@@ -157,13 +170,16 @@ class Tracer:
 
     def _origin(self, place: Place) -> Origin:
         """Follow a number for as long as it is only passed on."""
-        dim, through = self._number(place), []
-        while (places := self._step(place)) and self._is_copy(dim, places):
-            through.append(place.value.node)
-            [place] = places
-        node = place.value.node
-        kind = _kind(node, is_known=places is not None)
-        return Origin(dim, kind, node, place, through[::-1])
+        dim, passed = self._number(place), []
+        while place not in self._starts and self._is_copy(dim, places := self._step(place) or []):
+            passed.append(place)
+            place = places[0]
+        start, path = self._starts.get(place, (place, None))
+        for later in reversed(passed):
+            path = later.value.node, path
+            self._starts[later] = start, path
+        kind = _kind(start.value.node, is_known=self._step(start) is not None)
+        return Origin(dim, kind, start.value.node, start, path)
 
     def _first_mention(self, symbol: Symbol, place: Place) -> Origin:
         while earlier := next(self._mentions(symbol, upstream_of(place.value)), None):
@@ -225,7 +241,7 @@ class Tracer:
                 yield Place(value, *slot), number
 
     def _number(self, place: Place) -> Dim:
-        return numbers_in(self._engine.context.type_with_items(place.value))[place.slot]
+        return self._numbers_in(self._engine.context.type_with_items(place.value))[place.slot]
 
     def _is_copy(self, dim: Dim, places: Sequence[Place]) -> bool:
         return len(places) == 1 and self._number(places[0]) == dim

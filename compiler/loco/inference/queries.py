@@ -7,7 +7,7 @@ from loco.inference.contract import Constraint, contract
 from loco.inference.origins import Tracer
 from loco.inference.rule import ShapeInferenceRule
 from loco.inference.state import Inference, inference_of
-from loco.ir import Graph, Value
+from loco.ir import Graph, Node, Value, by_position
 from loco.types import UNKNOWN, DType, Shape, TensorType, Type
 
 
@@ -132,13 +132,25 @@ def shape_errors(graph: Graph) -> list[ShapeError]:
     return list(_traced_errors(graph))
 
 
+def error_reasons(graph: Graph) -> dict[Node, str]:
+    """What is wrong with each faulty node, in regions too, without the work of tracing origins."""
+    return {error.node: error.reason for error in _current_errors(inference_of(graph))}
+
+
+def _current_errors(inference: Inference | None) -> list[ShapeError]:
+    if inference is None:
+        return []
+    errors = inference.engine.errors
+    return [
+        errors[node] for node in sorted(errors, key=by_position) if not inference.is_stale(node)
+    ]
+
+
 def _traced_errors(graph: Graph) -> Iterator[ShapeError]:
     inference = inference_of(graph)
-    if inference is None:
-        return
-    errors, tracer = inference.engine.errors, Tracer(inference.engine)
-    current = [node for node in errors if not inference.is_stale(node)]
-    for node in sorted(current, key=lambda node: node.position):
-        # Traced anew each time: an edit upstream may move an origin and change no type.
-        errors[node].origins = tracer.clash(errors[node])
-        yield errors[node]
+    if inference is not None and inference.engine.errors:
+        tracer = Tracer(inference.engine)
+        for error in _current_errors(inference):
+            # Traced anew each time: an edit upstream may move an origin and change no type.
+            error.origins = tracer.clash(error)
+            yield error

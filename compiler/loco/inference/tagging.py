@@ -69,8 +69,13 @@ def _sources(
         return None
     types = [engine.context.type_with_items(value) for value in node.operands]
 
-    def attempt(parts: dict[int, Part], ones: tuple[Part, ...]) -> list[Source] | None:
-        probe = _Probe(engine, node, parts, ones)
+    def attempt(parts: dict[int, Part], *, is_bold: bool = True) -> list[Source] | None:
+        def is_tagged(part: Part, number: Dim) -> bool:
+            # Numbers under 2 are often steps, codes as in a reshape's target, or broadcast axes.
+            is_ordinary = isinstance(number, Expr) or 2 <= number <= _LARGEST_TAGGED
+            return is_ordinary or (is_bold and (part == "axis" or number == dim))
+
+        probe = _Probe(engine, node, parts, is_tagged)
         try:
             formula = read(probe)
             if formula is None or probe.untagged(formula) != dim:
@@ -79,20 +84,18 @@ def _sources(
             return None
         return probe.sources_of(formula)
 
-    # An element of 1 is mostly a step, and noise. An axis of 1 may decide how to broadcast.
-    ones: tuple[Part, ...] = ("axis", "element") if dim == 1 else ("axis",)
     tensors = {i: type_ for i, type_ in enumerate(types) if isinstance(type_, TensorType)}
     axes: dict[int, Part] = dict.fromkeys(tensors, "axis")
     elements: dict[int, Part] = {i: "element" for i, type_ in tensors.items() if type_.items}
     # A rule or kernel may need some numbers as they are, so tag fewer until one run agrees.
     answers = []
     for parts in [axes | elements, axes] if elements else [axes]:
-        for tagged_ones in (ones, ()):
-            answers.append(attempt(parts, tagged_ones))
+        for is_bold in (True, False):
+            answers.append(attempt(parts, is_bold=is_bold))
             if answers[-1]:
                 return answers[-1]
     singles = [*elements.items(), *axes.items()][:_MAX_SINGLE_RUNS]
-    answers += [attempt({index: part}, ones) for index, part in singles]
+    answers += [attempt({index: part}) for index, part in singles]
     if all(answer is None for answer in answers):
         return None
     return [source for answer in answers for source in answer or ()]
@@ -106,12 +109,16 @@ class _Probe(Context):
     """
 
     def __init__(
-        self, engine: Engine, node: Node, parts: dict[int, Part], ones: tuple[Part, ...]
+        self,
+        engine: Engine,
+        node: Node,
+        parts: dict[int, Part],
+        is_tagged: Callable[[Part, Dim], bool],
     ) -> None:
         self._engine, self._node = Engine(engine.rules, assume=True), node
         super().__init__(self._engine.types, lambda region, arguments: [])
         self._engine.context = self
-        self._real, self._tagged_ones = engine.context, ones
+        self._real, self._is_tagged = engine.context, is_tagged
         self._numbers: dict[Symbol, Dim] = {}
         self._places: dict[Symbol, Source] = {}
         self.compared: list[tuple[Dim, Dim]] = []
@@ -143,9 +150,7 @@ class _Probe(Context):
         assert isinstance(type_, TensorType)
 
         def tag(index: int, number: Dim) -> Dim:
-            # Elements of 0 and less are often codes, as in the target of a reshape.
-            least = 2 if part not in self._tagged_ones else 1 if part == "element" else 0
-            if isinstance(number, int) and not least <= number <= _LARGEST_TAGGED:
+            if not self._is_tagged(part, number):
                 return number
             symbol = Symbol(f"<{operand} {index}>", 2)
             self._numbers[symbol], self._places[symbol] = number, Source(operand, (part, index))

@@ -7,6 +7,7 @@ import html
 import itertools
 import subprocess
 import textwrap
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ import networkx as nx
 
 from loco.errors import FormatError, GraphError, LimitError, LocoError
 from loco.files import PathLike, replacing
-from loco.inference import shape_errors
+from loco.inference import error_reasons
 from loco.ir import Graph, Literal, Node, Pull, Push, Value, enclosing_graphs
 from loco.text.captions import caption
 from loco.text.spelling import Speller
@@ -28,6 +29,7 @@ _SOURCE_FORMATS = ("dot", "gv")
 _FORMATS = ("svg", "png", "pdf", *_SOURCE_FORMATS)
 _MAX_ATTRIBUTES = 4
 _MAX_LINE = 44
+_MAX_EDGE_SPAN = 12
 _INK, _FAINT, _RED = "#1f2933", "#616e7c", "#c62828"
 _FONT = {"fontname": "Helvetica", "fontcolor": _INK}
 _PLAIN = {"fillcolor": "#f5f7fa", "color": "#9aa5b1"}
@@ -120,36 +122,43 @@ def _near(graph: Graph, centre: Value, radius: int) -> tuple[Node, ...]:
     return tuple(node for node in home.nodes if node in near)
 
 
+def _short_edges(nodes: tuple[Node, ...]) -> set[tuple[Node, Node]]:
+    """The edges to draw as lines. Long ones tangle a picture, and take Graphviz minutes."""
+    heights = dict.fromkeys(nodes, 0)
+    edges = [(v.node, user) for user in nodes for v in user.operands if v.node in heights]
+    for source, user in reversed(edges):
+        heights[source] = max(heights[source], heights[user] + 1)
+    return {(s, u) for s, u in edges if not heights[u] or heights[s] - heights[u] <= _MAX_EDGE_SPAN}
+
+
 class _Painter:
     def __init__(self, graph: Graph, centre: Value | None) -> None:
         self.names: dict[Node, str] = {}
         self._centre = centre and centre.node
-        self._reasons = {error.node: error.reason for error in shape_errors(graph)}
+        self._reasons = error_reasons(graph)
         self._ids = (f"n{number}" for number in itertools.count())
         self._classes: Callable[[Any], dict[str, type]] = functools.cache(vocabulary)
 
     def paint(self, canvas: Any, nodes: tuple[Node, ...]) -> None:
         self.names.update(zip(nodes, self._ids, strict=False))
+        read = {value for node in nodes for value in node.operands}
+        joined = _short_edges(nodes)
         for node in nodes:
-            canvas.node(self.names[node], self._label(node), **self._style(node))
+            assert node.graph is not None
+            apart = [user for user in node.graph.users(node) if (node, user) not in joined]
+            canvas.node(self.names[node], self._label(node, bool(apart)), **self._style(node))
             for value in node.operands:
-                source = self.names.get(value.node) or self._stub(canvas, value.label)
+                is_joined = (value.node, node) in joined
+                source = self.names[value.node] if is_joined else self._stub(canvas, value.label)
                 canvas.edge(source, self.names[node], label=_edge_label(value))
             for field in node.schema.region_names:
                 if (region := getattr(node, field)) is not None:
                     self._cluster(canvas, node, field, region)
-            self._loose_ends(canvas, node)
-
-    def _loose_ends(self, canvas: Any, node: Node) -> None:
-        """Show the type of a result that no node in the picture reads."""
-        assert node.graph is not None
-        for value in () if isinstance(node, Push) else node.results:
-            users = node.graph.users(node)
-            users = [user for user in users if value in user.operands]
-            hidden = sum(user not in self.names for user in users)
-            if hidden or (not users and caption(value)):
-                end = self._stub(canvas, f"{hidden} more" if hidden else "unused")
-                canvas.edge(self.names[node], end, label=_edge_label(value), style="dashed")
+            counts = Counter(value for user in apart for value in set(user.operands))
+            for value in () if isinstance(node, Push) else node.results:
+                if counts[value] or (value not in read and caption(value)):
+                    end = self._stub(canvas, f"{counts[value]} more" if counts[value] else "unused")
+                    canvas.edge(self.names[node], end, label=_edge_label(value), style="dashed")
 
     def _stub(self, canvas: Any, text: str) -> str:
         name = next(self._ids)
@@ -171,24 +180,21 @@ class _Painter:
             return _FAULTY
         return {**style, "color": _INK, "penwidth": "2.5"} if node is self._centre else style
 
-    def _label(self, node: Node) -> str:
-        kind = type(node).__name__
+    def _label(self, node: Node, is_cited: bool) -> str:
+        kind, name = type(node).__name__, node.label if is_cited else node.name
         if isinstance(node, Pull | Push):
-            rows = [f"<b>{_text(node.name or kind)}</b>"]
+            rows = [f"<b>{_text(name or kind)}</b>"]
         else:
-            details = [*filter(None, [node.name]), *self._attributes(node)[:_MAX_ATTRIBUTES]]
+            details = [*filter(None, [name]), *self._attributes(node)[:_MAX_ATTRIBUTES]]
             rows = [f"<b>{_text(kind)}</b>", *map(_small, details)]
         reason = textwrap.wrap(self._reasons.get(node, ""), _MAX_LINE, max_lines=4)
         return _lines([*rows, *[_small(line, _RED) for line in reason]])
 
     def _attributes(self, node: Node) -> list[str]:
         if isinstance(node, Literal):
-            items = type_.items if (type_ := node.tensor.type).is_small else None
-            return (
-                [", ".join(f"{x:g}" if type(x) is float else str(x) for x in items)]
-                if items and None not in items
-                else []
-            )
+            items = node.tensor.type.items or ()
+            numbers = [f"{item:g}" if type(item) is float else str(item) for item in items]
+            return [f"= {', '.join(numbers)}"] if items and None not in items else []
         spell = functools.partial(Speller(whole=False).value, classes=self._classes(type(node)))
         fields = [field for field in node.schema.fields if field.role == "attribute"]
         texts = [(f, spell(getattr(node, f.name))) for f in fields]

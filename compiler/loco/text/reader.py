@@ -18,7 +18,7 @@ from loco.errors import FormatError, LocoError
 from loco.files import PathLike
 from loco.ir import BUILTIN, Dialect, Field, Graph, Location, Node, Value
 from loco.text.literals import Literals, checked, excerpt, keywords_of
-from loco.text.syntax import UNNAMED, VERSION, saved_fields, vocabulary
+from loco.text.syntax import VERSION, implied_names, saved_fields, vocabulary
 
 T = TypeVar("T")
 
@@ -209,8 +209,9 @@ def _bound(
 
 def _name(node: Node, variables: list[str], labels: dict[str, Any]) -> None:
     """Name a node and its results after their variables, unless the call says otherwise."""
-    implied = tuple([None if UNNAMED.fullmatch(name) else name for name in variables])
-    names = checked(labels.get("results", implied), tuple[str | None, ...], "results")
+    names = implied_names(variables)
+    if "results" in labels:
+        names = list(checked(labels["results"], tuple[str | None, ...], "results"))
     if len(names) != len(variables):
         raise FormatError(f"results has {len(names)} names for {len(variables)} variables")
     for result, name in zip(node.results, names, strict=False):

@@ -104,7 +104,8 @@ class Speller:
             return f"{cls.__name__}({self.value(value.value, classes)})"
         fields = [
             f"{name}={self.value(getattr(value, name), classes)}"
-            for name in record_fields(cls) or ()
+            for name, default in (record_fields(cls) or {}).items()
+            if getattr(value, name) is not default
         ]
         return f"{cls.__name__}({', '.join(fields)})"
 

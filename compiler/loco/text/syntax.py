@@ -20,18 +20,26 @@ UNNAMED = re.compile(r"_[0-9]*")
 _CORE = (Domain, FloatSize, OpaqueType, OptionalType, SequenceType)
 
 
+def implied_names(variables: list[str]) -> list[str | None]:
+    """The name that each variable gives its value."""
+    return [None if UNNAMED.fullmatch(name) else name for name in variables]
+
+
 def saved_fields(cls: type[Node]) -> list[Field]:
     """The fields of an op that a text holds: all but the notes that can be left out."""
     return [f for f in cls.schema.fields if f.role != "note" or f.default is attrs.NOTHING]
 
 
-def record_fields(cls: type) -> list[str] | None:
-    """The arguments of an attrs class, dataclass or named tuple; None for any other class."""
+def record_fields(cls: type) -> dict[str, Any] | None:
+    """The default of each argument of an attrs class, dataclass or named tuple; else None."""
     if attrs.has(cls):
-        return [field.name for field in attrs.fields(cls) if field.init]
+        return {field.name: field.default for field in attrs.fields(cls) if field.init}
     if dataclasses.is_dataclass(cls):
-        return [field.name for field in dataclasses.fields(cls) if field.init]
-    return list(cls._fields) if issubclass(cls, tuple) and hasattr(cls, "_fields") else None
+        return {field.name: field.default for field in dataclasses.fields(cls) if field.init}
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        defaults = getattr(cls, "_field_defaults", {})
+        return {name: defaults.get(name, attrs.NOTHING) for name in cls._fields}
+    return None
 
 
 def annotations_of(cls: type) -> dict[str, Any]:

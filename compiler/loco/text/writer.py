@@ -9,12 +9,12 @@ import attrs
 
 from loco.errors import FormatError
 from loco.files import PathLike, replacing
-from loco.inference import conditions, shape_errors
+from loco.inference import conditions, error_reasons
 from loco.ir import BUILTIN, Field, Graph, Literal, Node, Pull, Push, Value
 from loco.symbolic.naming import is_symbol_name
 from loco.text.captions import caption
 from loco.text.spelling import Speller, quoted, tuple_of
-from loco.text.syntax import UNNAMED, VERSION, one_line, saved_fields, vocabulary
+from loco.text.syntax import UNNAMED, VERSION, implied_names, one_line, saved_fields, vocabulary
 
 
 def to_text(graph: Graph, *, whole: bool = False) -> str:
@@ -45,7 +45,7 @@ def save(graph: Graph, path: PathLike) -> None:
 class _Writer:
     def __init__(self, graph: Graph, whole: bool) -> None:
         self.speller = Speller(whole=whole)
-        self._errors = {error.node: error for error in shape_errors(graph)}
+        self._errors = error_reasons(graph)
         self._variables: dict[Value, str] = {}
         self._numbers, self._region_numbers = itertools.count(), itertools.count()
         self._plan: Callable[[Any], _Plan] = functools.cache(_Plan)
@@ -68,7 +68,7 @@ class _Writer:
             variables = [] if is_bare else [self._variable(v, taken) for v in node.results]
             try:
                 call = self._call(node, variables, regions)
-            except FormatError as error:
+            except (FormatError, ValueError) as error:  # Python will not print a vast integer
                 raise FormatError(f"{node} cannot be written: {error}") from None
             target = f"{', '.join(variables)} = " if variables else ""
             yield f"{indent}{target}{call}{self._comment(node)}"
@@ -96,7 +96,7 @@ class _Writer:
             if text != plan.defaults.get(field.name):
                 is_positional = index == len(arguments) < plan.positionals
                 arguments.append(text if is_positional else f"{field.name}={text}")
-        implied = [None if UNNAMED.fullmatch(name) else name for name in variables]
+        implied = implied_names(variables)
         names = [result.name for result in node.results]
         if node.name != (implied[0] if variables and isinstance(node, Value) else None):
             arguments.append(f"name={self.speller.value(node.name, {})}")
@@ -115,7 +115,7 @@ class _Writer:
 
     def _comment(self, node: Node) -> str:
         if node in self._errors:
-            return f"  # error: {one_line(self._errors[node].reason)}"
+            return f"  # error: {one_line(self._errors[node])}"
         captions = [] if isinstance(node, Literal) else [caption(v) for v in node.results]
         if not any(captions) or (isinstance(node, Pull) and captions == [str(node.type)]):
             return ""

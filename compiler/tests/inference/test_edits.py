@@ -168,7 +168,7 @@ class Edits(RuleBasedStateMachine):
 
 
 TestEdits = Edits.TestCase
-TestEdits.settings = settings(stateful_step_count=20)
+TestEdits.settings = settings(stateful_step_count=25, max_examples=3 * settings().max_examples)
 
 
 def test_a_rank_found_late_does_not_make_every_edit_a_full_run():

@@ -93,6 +93,7 @@ def test_dims_are_traced_through_shape_chains():
     names = [type(node).__name__ for node in first.through]
     assert names == ["Shape", "Gather", "TensorConcat", "Reshape"]
     assert (third.dim, third.kind, third.node) == (16, "computed", y)
+    assert loco.explain(y.shape).origins[-1].place == (rest, "element", 1)
 
 
 def test_what_cancels_is_no_source():

@@ -86,3 +86,12 @@ def test_what_is_wrong_or_missing_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "graphviz", None)
     with pytest.raises(loco.LocoError, match=r"loco-ir\[draw\]"):
         draw(graph)
+
+
+@needs_dot
+def test_a_very_long_edge_is_cut_and_names_its_source():
+    graph, nodes = chain(30)
+    graph.output("y", graph.add(Add(nodes[-1], nodes[1])))
+    labels = texts(draw(graph), "node")
+    assert ["relu0"] in labels
+    assert ["1 more"] in labels
