@@ -156,11 +156,13 @@ class Context(Reasoner):
 
     def refine(self, type_: Type) -> Type:
         """The type, simplified by everything that is known now."""
-        cache = self.facts.cache
-        refined: Type | None = cache.get(type_)
+        refined: Type | None = self.facts.cache.get(type_)
         if refined is None:
-            refined = cache[type_] = map_dims(type_, self.facts.simplify)
-            cache[refined] = refined
+            simplify, refined = self.facts.simplify, type_
+            formulas = type_.expressions if isinstance(type_, TensorType) else None
+            if formulas is None or (formulas and tuple(map(simplify, formulas)) != formulas):
+                refined = map_dims(type_, simplify)
+            self.facts.cache[type_] = refined
         return refined
 
     def mint_for(self, node: Node, *, anew: bool = False) -> None:

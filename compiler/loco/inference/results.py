@@ -10,7 +10,7 @@ from loco.errors import Declined
 from loco.inference.context import Context, SymbolicEvaluation
 from loco.ir import Node
 from loco.kernels.elementwise import fits
-from loco.symbolic import Dim, Expr, ExpressionTooLargeError
+from loco.symbolic import Dim, Expr, ExpressionTooLargeError, Symbol
 from loco.types import FloatSize, Item, OpaqueType, OptionalType, SequenceType, TensorType, Type
 from loco.types.tensor import items_of
 
@@ -27,6 +27,8 @@ class ProtocolError(Exception):
 def one_per_result(node: Node, answer: Any) -> Sequence[Type]:
     """Check a rule's answer against the protocol."""
     count = len(node.results)
+    if count == 1 and isinstance(answer, _TYPES):
+        return (answer,)
     results = (answer,) if isinstance(answer, _TYPES) else answer
     if not isinstance(results, list | tuple) or not all(isinstance(r, _TYPES) for r in results):
         raise ProtocolError(f"returned {answer!r}, where a type such as TensorType is needed")
@@ -64,6 +66,8 @@ def settled(type_: Type, context: Context) -> Type:
     if not isinstance(type_, TensorType) or type_.known_dims is None:
         return type_
     dims = type_.known_dims
+    if type_.items is not None and not type_.expressions and None not in type_.items:
+        return type_
     if type_.static_dims is None:
         dims = tuple([_settled_dim(dim, context) for dim in dims])
         if dims == type_.known_dims:
@@ -94,8 +98,9 @@ def settled(type_: Type, context: Context) -> Type:
 
 def _is_unwieldy(expr: Expr) -> bool:
     """A plain sum may be as long as it likes; nesting and products are what blow up."""
-    is_linear = not expr.depth and len(next(iter(expr.terms))) == 1
-    return not is_linear and (expr.depth > MAX_FORMULA_DEPTH or expr.size > MAX_FORMULA_SIZE)
+    if expr.size <= MAX_FORMULA_SIZE:
+        return expr.depth > MAX_FORMULA_DEPTH
+    return bool(expr.depth) or len(next(iter(expr.terms))) > 1
 
 
 def _settled_dim(dim: Dim, context: Context) -> Dim:
@@ -103,7 +108,7 @@ def _settled_dim(dim: Dim, context: Context) -> Dim:
         return dim
     if _is_unwieldy(dim):
         return context.fresh()
-    if dim.depth and any(symbol.low is None for symbol in dim.symbols):
+    if dim.depth and any(isinstance(a, Symbol) and a.low is None for a in dim.atoms):
         # A size made from data, such as max(value, 0), reads best as one symbol.
         dim = context.simplify(dim)
         signed = [s for s in dim.symbols if s.low is None] if isinstance(dim, Expr) else []

@@ -225,6 +225,8 @@ def fits(reasoner: Reasoner, item: Dim, dtype: DType) -> bool:
     """Whether an integer dtype holds the item. Sizes are taken to fit in 32 bits and more."""
     low, high = dtype.limits
     is_wide = high >= 2**31 - 1
+    if isinstance(item, Expr) and max(map(abs, (item.constant, *item.terms.values()))) > high:
+        return False
     return (is_wide and low < 0) or (
         reasoner.proves(item >= low) and (is_wide or reasoner.proves(item <= high))
     )

@@ -53,7 +53,8 @@ class Window:
         count = (size + shift) // self.stride
         if ceil:
             count = minimum(count, ceil_div(size + self.before, self.stride))
-        if not reasoner.proves(fits := count >= least):
+        fits = count >= least if ceil else size >= least * self.stride - shift
+        if not reasoner.proves(fits):
             padded = size + self.before + self.after
             reasoner.require(fits, f"a window of {self.extent} does not fit in {padded}")
         return count

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, cast
 
 import attrs
 
@@ -37,7 +37,9 @@ class TensorType:
         layout: How the data is laid out, if that was stated.
         items: The elements of a small tensor, in row-major order.
         span: The least and greatest element of an integer tensor, when it is not empty.
-        plain: This type without `items` and `span`.
+        static_dims: The dims if all are numbers, otherwise None.
+        is_small: Whether inference keeps track of its elements.
+        expressions: Each formula in the dims, items and span.
     """
 
     __slots__ = (
@@ -45,10 +47,13 @@ class TensorType:
         "_plain",
         "domain",
         "dtype",
+        "expressions",
+        "is_small",
         "items",
         "known_dims",
         "layout",
         "span",
+        "static_dims",
     )
     dtype: DType | None
     known_dims: tuple[Dim, ...] | None
@@ -56,6 +61,9 @@ class TensorType:
     layout: Layout | None
     items: tuple[Item, ...] | None
     span: tuple[Dim, Dim] | None
+    static_dims: tuple[int, ...] | None
+    is_small: bool
+    expressions: tuple[Expr, ...]
     _plain: TensorType | None
 
     def __new__(
@@ -72,24 +80,30 @@ class TensorType:
         known = _interned.get(key)
         if known is not None:
             return known
-        self, set_field = object.__new__(cls), object.__setattr__
-        plain = None
+        self: TensorType = object.__new__(_Draft)
+        self.dtype, self.domain, self.layout, self.items, self.span = (
+            dtype,
+            domain,
+            layout,
+            items,
+            span,
+        )
         if items is None and span is None:
-            dims = _checked(key[1], domain)
+            self._plain = None
+            self.known_dims, self.expressions = dims, _ = _checked(key[1], domain)
+            self.static_dims = static = None if self.expressions else cast("Any", dims)
+            self.is_small = static is not None and math.prod(static) <= _item_limit(dtype)
         else:
-            plain = TensorType(dtype, key[1], domain=domain, layout=layout)
-            dims = plain.known_dims
-        set_field(self, "dtype", dtype)
-        set_field(self, "known_dims", dims)
-        set_field(self, "domain", domain)
-        set_field(self, "layout", layout)
-        set_field(self, "items", items)
-        set_field(self, "span", span)
-        set_field(self, "_plain", plain)
+            self._plain = plain = TensorType(dtype, key[1], domain=domain, layout=layout)
+            self.known_dims, self.static_dims = plain.known_dims, plain.static_dims
+            self.is_small = plain.is_small
+            self.expressions = plain.expressions + _expressions((*(items or ()), *(span or ())))
+        self.__class__ = cls
         return _interned.add(key, self)
 
     @property
     def plain(self) -> TensorType:
+        """This type without `items` and `span`."""
         return self._plain or self
 
     @property
@@ -108,26 +122,6 @@ class TensorType:
     def shape(self) -> Shape:
         """The dims in their domain. Declines as `dims` does."""
         return Shape(self.dims, self.domain)
-
-    @property
-    def static_dims(self) -> tuple[int, ...] | None:
-        """The dims if all are numbers, otherwise None."""
-        dims: Any = self.known_dims
-        for dim in dims or ():
-            if type(dim) is not int:
-                return None
-        return dims  # type: ignore[no-any-return]
-
-    @property
-    def is_small(self) -> bool:
-        """Whether inference keeps track of its elements."""
-        dtype = self.dtype
-        if dtype is None or dtype.bits is None or (dims := self.static_dims) is None:
-            return False
-        if dtype.is_float:
-            return dtype.bits >= 16 and math.prod(dims) <= MAX_FLOAT_ITEMS
-        is_whole = dtype is bool_ or (dtype.is_integer and dtype.bits >= 8)
-        return is_whole and math.prod(dims) <= MAX_INTEGER_ITEMS
 
     def with_dims(self, dims: Iterable[Dim] | None) -> TensorType:
         """A plain tensor of the same dtype."""
@@ -162,18 +156,52 @@ class TensorType:
         return None
 
 
-def _checked(dims: tuple[Dim, ...] | None, domain: Domain) -> tuple[Dim, ...] | None:
+class _Draft(TensorType):
+    """A type while it is being filled in, which is three times as fast as going round the guard."""
+
+    __slots__ = ()
+    __setattr__ = object.__setattr__  # type: ignore[assignment]
+
+
+def _checked(
+    dims: tuple[Dim, ...] | None, domain: Domain
+) -> tuple[tuple[Dim, ...] | None, tuple[Expr, ...]]:
+    """The dims with every number a plain `int`, and the formulas among them."""
     if dims is None:
-        return None
+        return None, ()
     if len(dims) > MAX_RANK:
         raise LimitError(f"rank {len(dims)} is past the limit of {MAX_RANK}")
     if domain is not Domain.TENSOR and len(dims) != len(domain.axes):
         raise ShapeError(f"a {domain.value} has rank {len(domain.axes)}, not {len(dims)}")
-    checked = tuple([dim if isinstance(dim, Expr) else operator.index(dim) for dim in dims])
-    for dim in checked:
-        if isinstance(dim, int) and dim < 0:
-            raise ShapeError(f"a dim cannot be negative: {Shape(checked)}")
-    return checked
+    formulas: tuple[Expr, ...] = ()
+    for dim in dims:
+        if isinstance(dim, Expr):
+            formulas += (dim,)
+        elif type(dim) is not int:
+            return _checked(
+                tuple(d if isinstance(d, Expr) else int(operator.index(d)) for d in dims), domain
+            )
+        elif dim < 0:
+            raise ShapeError(f"a dim cannot be negative: {Shape(dims)}")
+    return dims, formulas
+
+
+def _item_limit(dtype: DType | None) -> int:
+    if dtype is None or dtype.bits is None:
+        return -1
+    if dtype.is_float:
+        return MAX_FLOAT_ITEMS if dtype.bits >= 16 else -1
+    return MAX_INTEGER_ITEMS if dtype is bool_ or (dtype.is_integer and dtype.bits >= 8) else -1
+
+
+def _expressions(items: Iterable[Item]) -> tuple[Expr, ...]:
+    found: list[Expr] = []
+    for item in items:
+        if isinstance(item, Expr):
+            found.append(item)
+        elif isinstance(item, FloatSize):
+            found += _expressions((item.numerator, *item.peaks))
+    return tuple(found)
 
 
 UNKNOWN = TensorType(None, None)
@@ -254,6 +282,8 @@ def map_dims(type_: Type, change: Callable[[Expr], Dim]) -> Type:
 
 def expressions_in(type_: Type) -> Iterator[Expr]:
     """Each expression in a type."""
+    if isinstance(type_, TensorType):
+        return iter(type_.expressions)
     found: list[Expr] = []
 
     def note(expr: Expr) -> Expr:

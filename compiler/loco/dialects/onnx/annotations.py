@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
+from onnx import GraphProto, ModelProto, ValueInfoProto
 
 from loco import Graph, Pull, Push, Type, conditions, type_of
 from loco.dialects.onnx.ops.base import Initializer
@@ -14,6 +14,7 @@ from loco.types import TensorType
 
 CONDITIONS_KEY = "loco.conditions"
 DECLARED_KEY = "loco.declared"
+_UNLISTED = frozenset({Initializer, Pull, Push})
 
 
 def annotate(graph: Graph) -> None:
@@ -36,18 +37,32 @@ def _write_conditions(graph: Graph, model: ModelProto) -> None:
             model.metadata_props.add(key=key, value=json.dumps(value, ensure_ascii=False))
 
 
+class _Templates(dict[Type, ValueInfoProto | None]):
+    """An annotation for each type, made when first needed. None if ONNX cannot state the type."""
+
+    def __missing__(self, type_: Type) -> ValueInfoProto | None:
+        if isinstance(type_, TensorType) and type_.plain is not type_:
+            info = self[type_.plain]
+        else:
+            written = write_type(type_)
+            info = written and ValueInfoProto(type=written)
+        self[type_] = info
+        return info
+
+
 class _Annotator:
     def __init__(self) -> None:
-        self._protos: dict[Type, TypeProto | None] = {}
+        self._templates = _Templates()
 
     def annotate(self, graph: Graph, proto: GraphProto) -> None:
-        types = {}
         documented = {
             info.name: info for info in proto.value_info if info.doc_string or info.metadata_props
         }
-        for value, type_ in types_of(graph).items():
-            if not isinstance(value, _UNLISTED) or value.name in documented:
-                types[value.name] = type_
+        types = {
+            value.name: type_
+            for value, type_ in types_of(graph).items()
+            if type(value) not in _UNLISTED or value.name in documented
+        }
         is_main = graph.owner is None
         inputs = {
             pull.name: input_type(pull) if is_main else type_of(pull)
@@ -55,8 +70,8 @@ class _Annotator:
         }
         self._rewrite(proto.input, inputs)
         self._rewrite(proto.output, {push.name: type_of(push) for push in graph.outputs} | inputs)
-        for name in (None, *[info.name for info in proto.output]):
-            types.pop(name, None)
+        for output in proto.output:
+            types.pop(output.name, None)
         self._list(proto, types, documented)
         for node in graph.nodes:
             if node.schema.region_names:
@@ -77,40 +92,29 @@ class _Annotator:
         )
         del proto.value_info[:]
         proto.value_info.extend(kept)
-        add, protos = proto.value_info.add, self._protos
+        append, templates = proto.value_info.append, self._templates
         for name, type_ in types.items():
-            written = protos[type_] if type_ in protos else self._proto(type_)
-            if written is not None:
-                info = add()
+            info = templates[type_]
+            if info is not None and name is not None:
                 info.name = name
-                info.type.CopyFrom(written)
-
-    def _proto(self, type_: Type) -> TypeProto | None:
-        plain = type_.plain if isinstance(type_, TensorType) else type_
-        if plain not in self._protos:
-            self._protos[plain] = write_type(plain)
-        self._protos[type_] = self._protos[plain]
-        return self._protos[plain]
+                append(info)  # which copies it
 
     def _rewrite(self, infos: Iterable[ValueInfoProto], types: dict[str | None, Type]) -> None:
         """Change types in place, keeping the denotations that say what they mean."""
         for info in infos:
             if info.name not in types:
                 continue
-            written = self._proto(types[info.name])
+            written = self._templates[types[info.name]]
             if written is None:  # an output has to keep a dtype, but its old shape is no fact
                 if info.type.HasField("tensor_type"):
                     info.type.tensor_type.ClearField("shape")
                 continue
             denotation = info.type.denotation
             meanings = [dim.denotation for dim in info.type.tensor_type.shape.dim]
-            info.type.CopyFrom(written)
+            info.type.CopyFrom(written.type)
             if denotation:
                 info.type.denotation = denotation
             dims = info.type.tensor_type.shape.dim
             for dim, meaning in zip(dims, meanings, strict=False):
                 if meaning and len(dims) == len(meanings):
                     dim.denotation = meaning
-
-
-_UNLISTED = (Initializer, Pull, Push)

@@ -1,6 +1,5 @@
 """How a `NodeProto` maps onto the fields of a node class."""
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -63,6 +62,7 @@ class Binding:
         schema = cls.schema
         inputs = [field for field in schema.operand_fields if field.name != "captured"]
         self.is_variadic = bool(inputs) and inputs[-1].role == "variadic"
+        self.allows_gaps = self.is_variadic and conforms((None,), inputs[-1].annotation)
         self.fixed = len(inputs) - self.is_variadic
         self.least = sum(field.default is attrs.NOTHING for field in inputs[: self.fixed])
         self.has_one_output = issubclass(cls, Value)
@@ -76,13 +76,6 @@ class Binding:
     def knows(self, attributes: Iterable[AttributeProto]) -> bool:
         """Whether the class has taken account of every one of these attributes."""
         return all(a.name in self.fields or a.name in self.passes_through for a in attributes)
-
-    def arguments(self, inputs: list[Value | None]) -> list[Any] | None:
-        """The inputs as positional arguments, or None if there are too many."""
-        missing = self.least - len(inputs)
-        if self.is_variadic:
-            return [*inputs[: self.fixed], *[None] * missing, tuple(inputs[self.fixed :])]
-        return None if len(inputs) > self.fixed else [*inputs, *[None] * missing]
 
     def keywords(
         self, attributes: Iterable[AttributeProto], opset: int, folder: Path | None
@@ -99,7 +92,7 @@ class Binding:
                 extra.append(attribute.SerializeToString())
             elif field.role == "attribute":
                 keywords[field.name] = value = read_attribute(attribute, folder)
-                if not conforms(value, field.annotation):
+                if type(value) is not field.annotation and not conforms(value, field.annotation):
                     raise GraphError(f"attribute {attribute.name!r} cannot be {value!r}")
         for name, field in self.fields.items():
             if field.default is attrs.NOTHING and name not in given:
@@ -109,5 +102,9 @@ class Binding:
         return keywords
 
 
-binding_for: Callable[[type[Node]], Binding] = functools.cache(Binding)
-"""The binding of a class, which is worked out once."""
+_bindings: dict[type[Node], Binding] = {}
+
+
+def binding_for(cls: type[Node]) -> Binding:
+    """The binding of a class, which is worked out once."""
+    return _bindings.get(cls) or _bindings.setdefault(cls, Binding(cls))

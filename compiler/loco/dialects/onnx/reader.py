@@ -1,29 +1,28 @@
 """Reads a `ModelProto` into a graph, without its weights."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
-import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
 
-from loco import Dialect, FormatError, Graph, GraphError, Node, Pull, Push, Value
-from loco.dialects.onnx.attributes import Binding, binding_for, read_constant
+from loco import FormatError, Graph, GraphError, Node, Op, Pull, Push, Value
 from loco.dialects.onnx.functions import Functions, bound
 from loco.dialects.onnx.interface import Interface, rank_and_dtype
-from loco.dialects.onnx.ops.base import ONNX, Constant, FromOnnx, Initializer
+from loco.dialects.onnx.ops.base import Initializer
 from loco.dialects.onnx.ops.control import Call, Custom
+from loco.dialects.onnx.recipes import Recipe, canonical_domain, class_for, recipe_for
 from loco.dialects.onnx.scopes import captured_names, describe, in_order
 from loco.dialects.onnx.tensors import read_sparse_tensor, read_tensor
 from loco.symbolic import DimLike
 
-OLDEST_OPSET = 7
-_MAX_SHARED_CONSTANT = (
-    64  # elements; hashing the bytes of a larger one would cost more than it saves
-)
+_MAX_REMEMBERED_BYTES = 1024  # larger attributes are weights, which do not repeat
+_bytes = AttributeProto.SerializeToString
 
+_Kind = tuple[Any, ...]  # op, domain, numbers of inputs and outputs, then each attribute's bytes
 Scope = dict[str, Value | None]
 
 
@@ -74,7 +73,7 @@ class _Place(NamedTuple):
 
     opsets: dict[str, int]
     arguments: Mapping[str, AttributeProto] | None  # of the enclosing call
-    recipes: dict[Any, tuple[Binding, dict[str, Any]]]  # for kinds of node that were seen before
+    recipes: dict[_Kind, Recipe]
 
 
 class _Reader:
@@ -161,82 +160,58 @@ class _Reader:
 
     def _add_nodes(self, graph: Graph, protos: list[NodeProto], scope: Scope, place: _Place) -> int:
         """Add nodes up to the first that comes before one of its inputs, and say how many."""
+        recipes, load, value_of = place.recipes, graph.load, scope.__getitem__
         for done, proto in enumerate(protos):
-            outputs = proto.output[:]
+            inputs, outputs, attributes = proto.input[:], proto.output[:], proto.attribute[:]
+            if place.arguments is not None:
+                attributes = bound(attributes, place.arguments)
+            kind = proto.op_type, proto.domain, len(inputs), len(outputs), *map(_bytes, attributes)
             try:
-                node = graph.load(self._node(graph, proto, outputs, scope, place))
+                recipe = recipes.get(kind) or self._recipe(
+                    kind, graph, proto, attributes, scope, place
+                )
+                node = load(
+                    recipe(*map(value_of, inputs), name=(outputs or [None])[0], source=proto)
+                )
             except KeyError:
                 return done
             except (GraphError, FormatError) as error:
                 raise type(error)(f"{describe(proto)}: {error}") from None
-            for name, result in zip(outputs, node.results, strict=True):
-                if name and scope.setdefault(name, result) is not result:
-                    raise GraphError(f"{describe(proto)} defines {name!r} a second time")
+            if isinstance(node, Op) and outputs[0] not in scope:
+                scope[outputs[0]] = node
+            else:
+                _define(node, outputs, scope)
         return len(protos)
 
-    def _node(
-        self, graph: Graph, proto: NodeProto, outputs: list[str], scope: Scope, place: _Place
-    ) -> Node:
-        inputs = [scope[name] for name in proto.input[:]]
-        attributes = proto.attribute[:]
-        if place.arguments is not None:
-            attributes = bound(attributes, place.arguments)
-        recipe = self._recipe(proto, attributes, place)
-        arguments = recipe and recipe[0].arguments(inputs)
-        if recipe is None or arguments is None:
-            if recipe and not proto.domain and place.opsets[""] <= onnx.defs.onnx_opset_version():
-                raise GraphError(f"it takes at most {recipe[0].fixed} inputs, not {len(inputs)}")
-            return _named(self._unknown(graph, proto, attributes, inputs, scope, place), outputs)
-        binding, keywords = recipe
-        cls: Any = binding.cls
-        if cls.schema.region_names:
-            keywords = keywords | self._regions(binding, attributes, scope, place)
-        if not binding.has_one_output:
-            return _named(cls(*arguments, **keywords, outputs=len(outputs), source=proto), outputs)
-        if len(outputs) != 1:
-            raise GraphError(f"it has one output, not {len(outputs)}")
-        node: Node = cls(*arguments, **keywords, name=outputs[0], source=proto)
-        return node
-
     def _recipe(
-        self, proto: NodeProto, attributes: list[AttributeProto], place: _Place
-    ) -> tuple[Binding, dict[str, Any]] | None:
-        """The class for a node and its attributes' fields. Most nodes repeat an earlier one's."""
-        op_type, domain = proto.op_type, proto.domain
-        is_bulky = (
-            op_type == "Constant"
-            and attributes
-            and sum(attributes[0].t.dims[:]) > _MAX_SHARED_CONSTANT
-        )
-        key = None if is_bulky else (op_type, domain, *[a.SerializeToString() for a in attributes])
-        if key in place.recipes:
-            return place.recipes[key]
-        cls, opset = _class_for(domain, op_type), place.opsets.get(_canonical(domain))
-        if cls is None:
-            return None
-        if opset is None:
-            raise GraphError(f"the model imports no opset for the domain {domain or 'ai.onnx'!r}")
-        binding = binding_for(cls)
-        if cls is Constant:
-            keywords = {"tensor": read_constant(attributes, self._folder)}
-        elif binding.knows(attributes) and not (cls.dialect is ONNX and _is_legacy(op_type, opset)):
-            keywords = binding.keywords(attributes, opset, self._folder)
-        else:
-            return None
-        if key is not None:
-            place.recipes[key] = binding, keywords
-        return binding, keywords
+        self,
+        kind: _Kind,
+        graph: Graph,
+        proto: NodeProto,
+        attributes: list[AttributeProto],
+        scope: Scope,
+        place: _Place,
+    ) -> Recipe:
+        recipe, cls = recipe_for(proto, attributes, place.opsets, self._folder), class_for(proto)
+        if recipe is None or cls is None:
+            return lambda *inputs, **_: self._unknown(
+                graph, proto, attributes, inputs, scope, place
+            )
+        if cls.schema.region_names:
+            return functools.partial(recipe, **self._regions(cls, attributes, scope, place))
+        if sum(map(len, kind[4:])) <= _MAX_REMEMBERED_BYTES:
+            place.recipes[kind] = recipe
+        return recipe
 
     def _regions(
-        self, binding: Binding, attributes: list[AttributeProto], scope: Scope, place: _Place
+        self, cls: type[Node], attributes: list[AttributeProto], scope: Scope, place: _Place
     ) -> dict[str, Any]:
         names = [name for name in captured_names(attributes) if scope[name] is not None]
         fields: dict[str, Any] = {"captured": tuple(scope[name] for name in names)}
         for attribute in attributes:
-            if attribute.name in binding.cls.schema.region_names:
-                absent: Scope = {
-                    name: None for name in captured_names([attribute]) if scope[name] is None
-                }
+            if attribute.name in cls.schema.region_names:
+                free = captured_names([attribute])
+                absent: Scope = {name: None for name in free if scope[name] is None}
                 fields[attribute.name] = self._subgraph(attribute.g, names, place, absent)
         return fields
 
@@ -245,7 +220,7 @@ class _Reader:
         graph: Graph,
         proto: NodeProto,
         attributes: list[AttributeProto],
-        inputs: list[Value | None],
+        inputs: Sequence[Value | None],
         scope: Scope,
         place: _Place,
     ) -> Node:
@@ -281,7 +256,7 @@ class _Reader:
         self,
         function: FunctionProto,
         attributes: list[AttributeProto],
-        inputs: list[Value | None],
+        inputs: Sequence[Value | None],
         place: _Place,
     ) -> Graph:
         if len(inputs) > len(function.input):
@@ -296,29 +271,12 @@ class _Reader:
         return self._finish(graph, function, function.output, scope, inner)
 
 
-def _is_legacy(op_type: str, opset: int) -> bool:
-    """Whether the op was redefined between this opset and the oldest that the rules describe."""
-    if opset >= OLDEST_OPSET or not onnx.defs.has(op_type, OLDEST_OPSET):
-        return False
-    return onnx.defs.get_schema(op_type, OLDEST_OPSET).since_version > opset
-
-
-def _named(node: Node, outputs: list[str]) -> Node:
-    for result, name in zip(node.results, outputs, strict=True):
+def _define(node: Node, outputs: list[str], scope: Scope) -> None:
+    for name, result in zip(outputs, node.results, strict=True):
         result.name = name or None
-    return node
-
-
-def _canonical(domain: str) -> str:
-    return "" if domain == "ai.onnx" else domain
+        if name and scope.setdefault(name, result) is not result:
+            raise GraphError(f"{node} defines {name!r} a second time")
 
 
 def _opsets(owner: ModelProto | FunctionProto) -> dict[str, int]:
-    return {_canonical(entry.domain): entry.version for entry in owner.opset_import}
-
-
-def _class_for(domain: str, op_type: str) -> type[Node] | None:
-    dialect = Dialect.by_name.get(domain) if _canonical(domain) else ONNX
-    cls = dialect.ops.get(op_type) if dialect else None
-    is_standard = cls is not None and cls not in (Call, Custom)
-    return cls if cls and is_standard and issubclass(cls, FromOnnx) else None
+    return {canonical_domain(entry.domain): entry.version for entry in owner.opset_import}

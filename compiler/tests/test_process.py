@@ -1,0 +1,42 @@
+"""loco as a guest in a long-lived process."""
+
+import gc
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import loco
+from toy import Concat, Halves, Unique, dims, infer
+
+
+def build_and_infer(name):
+    graph = loco.Graph()
+    x = graph.input("x", loco.float32, [name, 4])
+    half = graph.add(Halves(x)).results[0]
+    graph.add(Unique(half))
+    joined = graph.add(Concat([x, half, x]))
+    infer(graph)
+    return dims(joined), [str(c.condition) for c in loco.conditions(graph)]
+
+
+def test_separate_graphs_work_in_separate_threads():
+    names = [f"n{index // 4}" for index in range(400)]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            results = list(pool.map(build_and_infer, names))
+    finally:
+        sys.setswitchinterval(interval)
+    assert results == [([f"2*{n} + {n}//2", "4"], [f"{n} % 2 == 0"]) for n in names]
+
+
+def test_dropped_graphs_leave_nothing_behind():
+    def objects_after(names):
+        for name in names:
+            build_and_infer(name)
+        while gc.collect():  # an entry of an intern table frees its parts for the next round
+            pass
+        return len(gc.get_objects())
+
+    before = objects_after(f"warm{index}" for index in range(5))
+    assert objects_after(f"size{index}" for index in range(200)) - before < 100
