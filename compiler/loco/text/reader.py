@@ -3,6 +3,7 @@
 import ast
 import difflib
 import functools
+import gc
 import os
 import re
 import textwrap
@@ -53,6 +54,18 @@ def dialects_in(text: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes no garbage, and scanning its syntax tree over and over doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class _LocatedError(FormatError):
     """A fault whose message already gives the line."""
 
@@ -63,6 +76,7 @@ class _Reader:
         self._literals = Literals()
         self._vocabulary: Callable[[Any], dict[str, type]] = functools.cache(vocabulary)
 
+    @_collector_paused()
     def read(self, text: str) -> Graph:
         statements = self._parse(text)
         with self._at(statements[0].lineno if statements else 1):
