@@ -5,9 +5,12 @@ from collections.abc import Hashable
 import numpy as np
 
 from loco.errors import Declined
-from loco.ir import Graph, Literal, Node, walk
+from loco.ir import Graph, Literal, Node, Pull, Push, Value, walk
 from loco.rewrite import Pass, Rewriter
 from loco.types import Tensor
+
+_INTERFACE = (Pull, Push)
+_INEXACT = (float, complex, np.inexact)
 
 
 class MergeDuplicates(Pass):
@@ -20,34 +23,46 @@ class MergeDuplicates(Pass):
     keeps_values = True
 
     def rewrite(self, rewriter: Rewriter) -> bool:
-        return _merge(rewriter.root, rewriter)
+        return _merge(rewriter.root)
 
 
-def _merge(graph: Graph, rewriter: Rewriter) -> bool:
+def _merge(graph: Graph) -> bool:
+    """Each node that stays is rewired at most once, and the others never."""
     first: dict[Hashable, Node] = {}
+    originals: dict[Value, Value] = {}
+    repeats = []
     changed = False
-    for node in rewriter.sweep(graph):
+    for node in graph.nodes:
         for region in node.regions if node.schema.region_names else ():
-            changed |= _merge(region, rewriter)
-        if not _is_deterministic(node):
-            continue
-        try:
-            key = _operation(node), node.operands
-            twin = first.setdefault(key, node)
-        except TypeError:  # an attribute cannot be hashed, so it cannot be compared safely
-            continue
+            changed |= _merge(region)
+        operands = tuple([originals.get(value, value) for value in node.operands])
+        twin = _first_like(node, operands, first)
         if twin is not node:
-            rewriter.merge(node, twin)
-            changed = True
-    return changed
+            originals.update(zip(node.results, twin.results, strict=True))
+            repeats.append(node)
+        elif operands != node.operands:
+            graph.update(node, **node.schema.with_operands(node, lambda v: originals.get(v, v)))
+    if repeats:
+        graph.remove(*repeats)
+    return changed or bool(repeats)
+
+
+def _first_like(node: Node, operands: tuple[Value, ...], first: dict[Hashable, Node]) -> Node:
+    if isinstance(node, _INTERFACE) or not _is_deterministic(node):
+        return node
+    try:
+        return first.setdefault((_operation(node), operands), node)
+    except TypeError:  # an attribute cannot be hashed, so it cannot be compared safely
+        return node
 
 
 def _is_deterministic(node: Node) -> bool:
     """Whether the node's results depend on its operands alone."""
     if node.is_random or node.has_effects:
         return False
-    regions = node.regions if node.schema.region_names else ()
-    return not any(n.is_random or n.has_effects for region in regions for n in walk(region))
+    if not node.schema.region_names:
+        return True
+    return not any(n.is_random or n.has_effects for region in node.regions for n in walk(region))
 
 
 def _operation(node: Node) -> Hashable:
@@ -71,6 +86,8 @@ def _structure(region: Graph | None) -> Hashable:
 
 def _exact(attribute: object) -> Hashable:
     """What `==` and `hash` overlook: the sign of a zero, 1 against 1.0, and a tensor's data."""
+    if type(attribute) is int or attribute is None:  # nearly all are
+        return None
     if isinstance(attribute, tuple):
         return tuple(map(_exact, attribute))
     if isinstance(attribute, Tensor):
@@ -78,4 +95,4 @@ def _exact(attribute: object) -> Hashable:
             return attribute.fingerprint
         except Declined:
             return id(attribute)
-    return repr(attribute) if isinstance(attribute, float | complex | np.inexact) else None
+    return repr(attribute) if isinstance(attribute, _INEXACT) else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from loco.errors import ShapeError
-from loco.inference import ShapeInferenceRule
+from loco.inference import ShapeInferenceRule, apply
 from loco.inference.engine import FAILED
 from loco.inference.state import Inference
 from loco.ir import Graph, Literal, Node, Pull, Value
@@ -24,8 +24,8 @@ class Knowledge:
 
     def __init__(self, graph: Graph, rules: Sequence[ShapeInferenceRule]) -> None:
         self._engine = Inference(graph, rules, assume=False).engine
-        for error in self._engine.errors.values():
-            raise error
+        if self._engine.errors:
+            apply(*rules, assume=False).to(graph)  # raises the first, with the origins of its dims
         self.context = self._engine.context
         self.has_gained = False
         self._statements = dict(self._engine.statements)

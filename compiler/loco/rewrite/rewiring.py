@@ -24,14 +24,14 @@ class Rewiring:
         self._lagging: dict[Node, None] = {}
 
     def sweep(self) -> Iterator[Node]:
-        """Every node, operands first, then any that `revisit` names, unless it has been removed."""
+        """Every inner node, operands first, and any that `revisit` names, unless it is removed."""
         self._worklist = worklist = dict.fromkeys(reversed(self._graph.nodes))
         try:
             while worklist:
                 node, _ = worklist.popitem()
                 if node in self._lagging:
                     self._catch_up(node)
-                if node.graph is self._graph and not self._is_superseded(node):
+                if self._is_removable(node) and not self._is_superseded(node):
                     yield node
         finally:
             for node in list(self._lagging):
@@ -67,11 +67,12 @@ class Rewiring:
         pending = list(nodes)
         while pending:
             node = pending.pop()
-            if node.graph is not self._graph or isinstance(node, Pull | Push):
-                continue
-            if not self.is_used(node) and not has_effects(node):
+            if self._is_removable(node) and not self.is_used(node) and not has_effects(node):
                 self._graph.remove(node)
                 pending += [operand.node for operand in node.operands]
+
+    def _is_removable(self, node: Node) -> bool:
+        return node.graph is self._graph and not isinstance(node, (Pull, Push))
 
     def _is_superseded(self, node: Node) -> bool:
         return bool(self._successors) and any(r in self._successors for r in node.results)

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from loco.errors import Declined, GraphError, ShapeError
 from loco.inference import ShapeInferenceRule, provided_rules
-from loco.ir import Graph, Literal, Location, Node, Pull, Push, Value
+from loco.ir import Graph, Literal, Location, Node, Value
 from loco.rewrite.errors import RewriteError
 from loco.rewrite.knowledge import Knowledge
 from loco.rewrite.rewiring import Rewiring
@@ -101,9 +101,8 @@ class Rewriter:
         outer = self.graph, self._location
         try:
             for node in self.rewiring(graph).sweep():
-                if not isinstance(node, Pull | Push):
-                    self.graph, self._location = graph, node.location
-                    yield node
+                self.graph, self._location = graph, node.location
+                yield node
         finally:
             self.graph, self._location = outer
 
@@ -137,21 +136,13 @@ class Rewriter:
             raise RewriteError(f"the type of a result would change: {error.reason}") from None
         rewiring = self.rewiring(_graph_of(node))
         are_new = [not rewiring.is_used(new.node) for _, new in pairs]
-        self._redirect(node, pairs)
+        for old, new in pairs:
+            rewiring.redirect(old, new)
+        rewiring.discard([node])
         for (old, new), type_, is_new in zip(pairs, types, are_new, strict=True):
             self.knowledge.record(old, new, type_)
             if is_new and new.name is None:
                 new.name = old.name
-
-    def merge(self, node: Node, twin: Node) -> None:
-        """Replace a node by an earlier one of the same op and operands. It needs no inference."""
-        self._redirect(node, _paired(node, twin.results))
-
-    def _redirect(self, node: Node, pairs: Sequence[tuple[Value, Value]]) -> None:
-        rewiring = self.rewiring(_graph_of(node))
-        for old, new in pairs:
-            rewiring.redirect(old, new)
-        rewiring.discard([node])
 
     def refresh(self) -> bool:
         """Infer anew if replacements have revealed more than was known, and say if they have."""

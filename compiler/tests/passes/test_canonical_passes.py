@@ -182,9 +182,15 @@ def assert_keeps_results(sample, steps):
     graph, expected = sample.graph, sample.outputs
     assume(not loco.apply(c.CanonicalShapeInferenceRule(), assume=False).check(graph))
     for step in steps:
-        step.run(graph)
+        try:
+            step.run(graph)
+            outputs = run(graph, sample.inputs)
+        except loco.ShapeError as error:
+            # Such a graph is an error, which a simpler form of it can bring to light.
+            assume("only for empty inputs" not in error.reason or all(sample.sizes.values()))
+            raise
         assert not loco.verify(graph)
-        for found, wanted in zip(run(graph, sample.inputs), expected, strict=True):
+        for found, wanted in zip(outputs, expected, strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-3, rtol=1e-3, strict=True)
 
 

@@ -41,14 +41,13 @@ class FoldOnnxConstants(FoldConstants):
         return Initializer
 
     def compute(self, node: Node, operands: Sequence[Array], rewriter: Rewriter) -> list[Array]:
-        try:
-            results = super().compute(node, operands, rewriter)
-        except Declined:
-            results = _by_reference(node, operands, rewriter)
-        is_large = sum(array.nbytes for array in results) > _MAX_INLINED_BYTES
-        if is_large and any(map(_is_external, node.operands)):
+        pairs = zip(node.operands, operands, strict=True)
+        if any(array.nbytes > _MAX_INLINED_BYTES and _is_external(value) for value, array in pairs):
             raise Declined("it would move weights into the model, which has to stay under 2 GB")
-        return results
+        try:
+            return super().compute(node, operands, rewriter)
+        except Declined:
+            return _by_reference(node, operands, rewriter)
 
 
 def _is_external(value: Value) -> bool:

@@ -48,7 +48,7 @@ def _nearest(facts: Facts, wanted: dict[Symbol, int]) -> Sizes:
 
 def _pin(facts: Facts, symbol: Symbol, wanted: int) -> int:
     low, high = facts.bounds(symbol)
-    start = max(low or 0, wanted if high is None else min(wanted, high))
+    start: int = max(low or 0, wanted if high is None else min(wanted, high))
     for size in [*range(start, start + _MAX_SEARCH), *range(start)[::-1][:_MAX_SEARCH]]:
         with facts.scope():
             is_possible = facts.learn(equal(symbol, size))
