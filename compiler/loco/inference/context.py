@@ -37,7 +37,8 @@ class Context(Reasoner):
 
     def type_with_items(self, operand: Value) -> Type:
         """The operand's whole type, for a result that has the very same elements."""
-        return self.refine(self._types[operand])
+        stored = self._types[operand]
+        return self.facts.cache.get(stored) or self.refine(stored)
 
     def type(self, operand: Value) -> Type:
         """The operand's type, which need not be a tensor."""
@@ -186,7 +187,8 @@ class Context(Reasoner):
         return serials[skipped + len(self.minted)]
 
     def _tensor(self, operand: Value) -> TensorType:
-        type_ = self.refine(self._types[operand])
+        stored = self._types[operand]
+        type_ = self.facts.cache.get(stored) or self.refine(stored)
         if not isinstance(type_, TensorType):
             raise ShapeError(f"{operand.label} must be a tensor, not {type_}")
         return type_

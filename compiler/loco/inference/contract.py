@@ -1,15 +1,18 @@
 """The conditions that a graph puts on its inputs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
 
 import attrs
 
 from loco.ir import Node, Pull
-from loco.symbolic import Condition, Dim, Expr, Facts, Symbol, substitute
+from loco.symbolic import Claim, Condition, Dim, Expr, Facts, Symbol, all_of, negate, substitute
 from loco.symbolic.conditions import parts_of
-from loco.symbolic.reasoner import Statement
+from loco.symbolic.reasoner import Kind, Statement
 from loco.types import Type, map_dims
+
+Statements = Mapping[Node, Sequence[Statement]]
+_Stated = tuple[Kind, Condition, Node]
 
 
 @attrs.frozen
@@ -39,9 +42,7 @@ def input_type(pull: Pull) -> Type:
 
     Unlike `type_of`, it keeps a name that a requirement made redundant, since conditions use it.
     """
-    facts = Facts()
-    for condition in pull.graph.declared if pull.graph else ():
-        facts.learn(condition)
+    facts = _knowing(pull.graph.declared if pull.graph else ())
 
     def pinned(expr: Expr) -> Dim:
         sizes = {symbol: facts.simplify(symbol) for symbol in expr.symbols}
@@ -51,23 +52,22 @@ def input_type(pull: Pull) -> Type:
 
 
 def contract(
-    statements: Mapping[Node, Sequence[Statement]],
-    declared: Iterable[Condition],
+    statements: Statements,
+    declared: Sequence[Condition],
     order: Iterable[Symbol],
+    without_assumptions: Callable[[], Statements],
 ) -> list[Constraint]:
-    """The statements that concern users, without those that the others imply."""
-    stated = [
-        (kind, condition, node)
-        for node in sorted(statements, key=lambda node: node.position)
-        for kind, condition in statements[node]
-    ]
-    facts = Facts(order)
-    for condition in declared:
-        facts.learn(condition)
+    """The statements that concern users, without those that the others imply.
+
+    Args:
+        without_assumptions: Gives the statements of a run that assumes nothing.
+    """
+    stated = _unconditional(_in_order(statements), declared, without_assumptions)
+    facts = _knowing(declared, order)
     report: list[Constraint] = []
     kinds: tuple[Literal["requires", "assumes"], ...] = ("requires", "assumes")
     for wanted in kinds:
-        # Nothing stated follows from what came before it, so one backward pass finds the rest.
+        # Nothing stated follows from what came before it, so a backward pass finds the rest.
         kept: list[Constraint] = []
         for kind, condition, node in reversed(stated):
             if kind != wanted or (kind == "requires" and _is_about_data(condition)):
@@ -77,6 +77,45 @@ def contract(
                 kept += [Constraint(wanted, part, node) for part in parts_of(plain, "and")[::-1]]
         report += reversed(kept)
     return report
+
+
+def _in_order(statements: Statements) -> list[_Stated]:
+    nodes = sorted(statements, key=lambda node: node.position)
+    return [(kind, condition, node) for node in nodes for kind, condition in statements[node]]
+
+
+def _unconditional(
+    stated: list[_Stated],
+    declared: Sequence[Condition],
+    without_assumptions: Callable[[], Statements],
+) -> list[_Stated]:
+    """A requirement may rest on an input being assumed non-empty. Make each hold in every run."""
+    result: list[_Stated] = []
+    assumed: list[Claim] = []
+    certain: Facts | None = None
+    for kind, condition, node in stated:
+        if kind == "assumes" and _follows_from_non_empty_inputs(condition):
+            assumed.append(condition)
+        elif kind == "requires" and assumed and not _is_about_data(condition):
+            if certain is None:
+                required = [c for k, c, _ in _in_order(without_assumptions()) if k == "requires"]
+                certain = _knowing([*declared, *required])
+            if not certain.decide(condition):
+                weaker = condition | negate(all_of(assumed))
+                condition = weaker if isinstance(weaker, Condition) else condition
+        result.append((kind, condition, node))
+    return result
+
+
+def _follows_from_non_empty_inputs(condition: Condition) -> bool:
+    return bool(_knowing(symbol >= 1 for symbol in condition.symbols).decide(condition))
+
+
+def _knowing(claims: Iterable[Claim], order: Iterable[Symbol] = ()) -> Facts:
+    facts = Facts(order)
+    for claim in claims:
+        facts.learn(claim)
+    return facts
 
 
 def _is_about_data(condition: Condition) -> bool:

@@ -24,15 +24,12 @@ def settle(engine: Engine, graph: Graph) -> set[Node]:
     waiting: list[Visit] = []
     while True:
         visits, engine.visits = waiting + engine.visits, []
-        waiting, gainers = [], []
-        for visit in visits:
-            if _is_outdated(engine, visit) and _would_gain(engine, visit.node):
-                gainers.append(visit.node)
-            else:
-                waiting.append(_brought_up_to_date(engine, visit))
+        outdated = [visit.node for visit in visits if _is_outdated(engine, visit)]
+        gainers = dict.fromkeys(node for node in outdated if _would_gain(engine, node))
         if not gainers:
             return informed
-        reruns.update(gainers)
+        waiting = [_brought_up_to_date(engine, v) for v in visits if v.node not in gainers]
+        reruns.update(gainers.keys())
         node, count = reruns.most_common(1)[0]
         if count > MAX_RERUNS:
             rule = type(rule_for(type(node), engine.rules)).__name__
@@ -48,7 +45,7 @@ def _is_outdated(engine: Engine, visit: Visit) -> bool:
         return False
     if tuple(map(context.refine, visit.operands)) != visit.operands:
         return True
-    return any(_is_unranked(engine.types[result]) for result in node.results)
+    return any(map(_is_unranked, map(engine.types.__getitem__, node.results)))
 
 
 def _brought_up_to_date(engine: Engine, visit: Visit) -> Visit:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loco.errors import Declined, GraphError, RuleError, ShapeError
-from loco.inference.contract import Constraint, contract
+from loco.inference.contract import Constraint
 from loco.inference.origins import Tracer
 from loco.inference.rule import ShapeInferenceRule
 from loco.inference.state import Inference, inference_of
@@ -123,8 +123,7 @@ def conditions(graph: Graph) -> list[Constraint]:
     inference = inference_of(graph)
     if inference is None or any(map(inference.is_stale, inference.engine.statements)):
         return []
-    engine = inference.engine
-    return contract(engine.statements, inference.graph.declared, engine.context.facts.order)
+    return inference.contract()
 
 
 def shape_errors(graph: Graph) -> list[ShapeError]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from loco.errors import Declined
+from loco.errors import Declined, ShapeError
 from loco.inference.context import Context, SymbolicEvaluation
 from loco.ir import Node
 from loco.kernels.elementwise import fits
@@ -32,6 +32,10 @@ def one_per_result(node: Node, answer: Any) -> Sequence[Type]:
     results = (answer,) if isinstance(answer, _TYPES) else answer
     if not isinstance(results, list | tuple) or not all(isinstance(r, _TYPES) for r in results):
         raise ProtocolError(f"returned {answer!r}, where a type such as TensorType is needed")
+    if len(results) < count and type(node).result_count is not Node.result_count:
+        raise ShapeError(
+            f"it can have {len(results)} results, not {count}"
+        )  # a field asks for more
     if len(results) < count:
         raise ProtocolError(f"returned {len(results)} types for {count} results")
     return results[:count]
@@ -69,7 +73,10 @@ def settled(type_: Type, context: Context) -> Type:
     if type_.items is not None and not type_.expressions and None not in type_.items:
         return type_
     if type_.static_dims is None:
-        dims = tuple([_settled_dim(dim, context) for dim in dims])
+        for expr in type_.expressions:
+            if expr.depth or expr.size > MAX_FORMULA_SIZE:
+                dims = tuple([_settled_dim(dim, context) for dim in dims])
+                break
         if dims == type_.known_dims:
             return type_
         return TensorType(type_.dtype, dims, domain=type_.domain, layout=type_.layout)

@@ -38,8 +38,8 @@ class ShapeInferenceRule(Visitor[Results]):
 
 def rule_for(cls: type[Node], rules: Sequence[ShapeInferenceRule]) -> ShapeInferenceRule | None:
     """The first rule for the class's own dialect that handles it, or else one for a base class."""
-    able = [rule for rule in rules if rule.method_for(cls)]
-    return min(able, key=lambda rule: not rule.recognize(cls.dialect), default=None)
+    own = [rule for rule in rules if rule.recognize(cls.dialect)]
+    return next((rule for rule in (*own, *rules) if rule.method_for(cls)), None)
 
 
 def provided_rules() -> list[ShapeInferenceRule]:

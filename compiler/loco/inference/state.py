@@ -5,6 +5,7 @@ import heapq
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from loco.inference.contract import Constraint, contract
 from loco.inference.engine import FAILED, Engine
 from loco.inference.fixpoint import settle
 from loco.inference.rule import ShapeInferenceRule
@@ -68,6 +69,16 @@ class Inference:
                 if reached.graph is self.graph:
                     self._unexplored += self.graph.users(reached)
         return self._is_all_stale or node in self._stale
+
+    def contract(self) -> list[Constraint]:
+        """The conditions on the inputs, as of the last run."""
+        engine, graph = self.engine, self.graph
+        return contract(
+            engine.statements,
+            graph.declared,
+            engine.context.facts.order,
+            lambda: Inference(graph, engine.rules, assume=False).engine.statements,
+        )
 
     @property
     def is_current(self) -> bool:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from loco.errors import GraphError
 from loco.inference import ShapeInferenceRule, provided_rules
-from loco.inference.contract import contract
 from loco.inference.state import Inference
 from loco.ir import Graph, Node, Value, has_effects, postorder
 
@@ -27,11 +26,11 @@ class Plan:
     def __init__(self, graph: Graph, given: Sequence[ShapeInferenceRule]) -> None:
         self.given = tuple(given)
         self.rules = [*given, *provided_rules()]
-        engine = Inference(graph, self.rules, assume=False).engine
-        for error in engine.errors.values():
+        inference = Inference(graph, self.rules, assume=False)
+        for error in inference.engine.errors.values():
             raise error
-        self.types = engine.types
-        self.constraints = contract(engine.statements, graph.declared, engine.context.facts.order)
+        self.types = inference.engine.types
+        self.constraints = inference.contract()
         self.is_stale = False
         self._schedules: dict[Graph, tuple[tuple[Value, ...], list[Step]]] = {}
 

@@ -1,10 +1,11 @@
 """Nodes, graphs, dialects, visitors and the verifier."""
 
 from loco.ir.builtin import BUILTIN, Literal, Pull, Push
+from loco.ir.checks import MAX_NESTING
 from loco.ir.copying import copy_node
 from loco.ir.dialect import Dialect
 from loco.ir.evaluation import Evaluation
-from loco.ir.graph import MAX_NESTING, Graph
+from loco.ir.graph import Graph
 from loco.ir.location import Location
 from loco.ir.node import Node, Op, Value
 from loco.ir.ordering import by_position

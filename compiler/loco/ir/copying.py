@@ -73,7 +73,7 @@ def unflatten(graph: Graph, flat: Flat) -> None:
             numbers = fields[field.name]
             is_variadic = field.role == "variadic"
             fields[field.name] = (
-                [values[n or 0] for n in numbers] if is_variadic else values[numbers or 0]
+                tuple([values[n or 0] for n in numbers]) if is_variadic else values[numbers or 0]
             )
         values += graph.load(_build(cls, fields, extras)).results
     graph.declared = flat.declared

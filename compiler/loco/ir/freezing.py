@@ -1,4 +1,4 @@
-"""Makes what users pass as attributes immutable and hashable."""
+"""Makes what users pass in fields immutable and hashable."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,24 +7,28 @@ import numpy as np
 
 from loco.ir.node import Node, set_slot
 
-THAWED = (list, range, Iterator)
+_THAWED = (list, range, Iterator)
 
 
-def frozen(items: Iterable[Any]) -> tuple[Any, ...]:
-    """The items as a tuple, with tuples for the lists among them."""
-    return tuple([frozen(item) if isinstance(item, list) else item for item in items])
-
-
-def freeze_numbers(node: Node) -> None:
-    """Turn numpy's scalars and arrays into Python's, in the fields that are meant for numbers."""
-    for name in node.schema.numeric_names:
+def freeze(node: Node) -> None:
+    """Turn lists into tuples and, in fields that are meant for numbers, numpy's into Python's."""
+    schema = node.schema
+    for name in schema.numeric_names:
         value = getattr(node, name)
         if type(value) is not int:
             set_slot(node, name, _plain(value))
+    for name in schema.sequence_names:
+        value = getattr(node, name)
+        if type(value) is not tuple and isinstance(value, _THAWED):
+            set_slot(node, name, _frozen(value))
+
+
+def _frozen(items: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple([_frozen(item) if isinstance(item, list) else item for item in items])
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    is_sequence = type(value) is tuple or isinstance(value, THAWED)
+    is_sequence = type(value) is tuple or isinstance(value, _THAWED)
     return tuple([_plain(item) for item in value]) if is_sequence else value

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 
 import networkx as nx
 
-from loco.errors import GraphError, LimitError
+from loco.errors import GraphError
 from loco.ir import copying, traversal
 from loco.ir.builtin import Pull, Push
-from loco.ir.freezing import THAWED, freeze_numbers, frozen
+from loco.ir.checks import check_new, check_regions, check_value, checked_operands
+from loco.ir.freezing import freeze
 from loco.ir.links import Dag, Links
 from loco.ir.location import Location, caller
-from loco.ir.node import Node, Op, Value, set_slot
+from loco.ir.node import Node, Value, set_slot
 from loco.ir.ordering import by_position, late_ancestors, move_before
 from loco.ir.schema import Region
 from loco.layout import Layout
@@ -25,7 +26,11 @@ from loco.types import DType, TensorType, expressions_in
 N = TypeVar("N", bound=Node)
 T = TypeVar("T")
 
-MAX_NESTING = 32
+_INTERFACE = (Pull, Push)
+# A slot's own setter is twice as fast as `set_slot`, and these run for every node.
+_set_graph, _set_operands, _set_position = (
+    vars(Node)[name].__set__ for name in ("graph", "operands", "position")
+)
 
 
 class Graph(Region):
@@ -166,8 +171,8 @@ class Graph(Region):
 
     def add(self, node: N) -> N:
         """Add a node whose operands are already in the graph, and return it."""
-        self._check_new(node)
-        freeze_numbers(node)
+        check_new(node)
+        freeze(node)
         self._admit(node)
         self._links.link(node)
         if node.location is None:
@@ -175,8 +180,10 @@ class Graph(Region):
         return node
 
     def load(self, node: N) -> N:
-        """Like `add`, for readers of files: no location is recorded, and linking is put off."""
-        self._check_new(node)
+        """Like `add`, for a reader of files, which must pass a new node with immutable fields.
+
+        No location is recorded, and linking is put off until users are asked for.
+        """
         self._admit(node)
         self._links.queued.append(node)
         return node
@@ -200,11 +207,11 @@ class Graph(Region):
         try:
             for name, value in fields.items():
                 set_slot(node, name, value)
-            freeze_numbers(node)
-            operands = self._checked_operands(node)
+            freeze(node)
+            operands = checked_operands(self, node)
             if node.result_count != count:
                 raise GraphError(f"an edit cannot change how many results {node} has")
-            self._check_regions(node, kept=regions)
+            check_regions(self, node, kept=regions)
             self._bring_before(operands, [node])
         except BaseException:
             for name, value in before.items():
@@ -221,8 +228,8 @@ class Graph(Region):
 
     def replace(self, old: Value, new: Value, *, keep: Iterable[Node] = ()) -> None:
         """Make every user of `old`, except those in `keep`, read `new` instead."""
-        self._check_value(old, "the replaced value")
-        self._check_value(new, "the replacement")
+        check_value(self, old, "the replaced value")
+        check_value(self, new, "the replacement")
         kept = set(keep)
         users = [user for user in self.users(old) if user not in kept]
         if users and new is not old:
@@ -286,78 +293,32 @@ class Graph(Region):
             else f"<Graph of {len(self)} nodes>"
         )
 
-    def _check_new(self, node: Node) -> None:
-        schema = getattr(node, "schema", None)
-        if schema is None or schema.cls is not type(node) or schema.is_family:
-            raise GraphError(
-                f"{type(node).__name__} is not an op: make its class with @loco.op(dialect)"
-            )
-        if node.graph is not None:
-            raise GraphError(f"{node} is already in a graph")
-
     def _admit(self, node: Node) -> None:
-        operands = self._checked_operands(node)
+        operands = checked_operands(self, node)
         if node.schema.region_names:
-            self._check_regions(node, kept=())
+            check_regions(self, node, kept=())
             for region in node.regions:
                 region.owner = node
-        set_slot(node, "operands", operands)
-        set_slot(node, "graph", self)
-        set_slot(node, "position", self._end)
+        _set_operands(node, operands)
+        _set_graph(node, self)
+        _set_position(node, self._end)
         self._end += 1
         self._members[node] = self._sorted = None
+        if isinstance(node, _INTERFACE):
+            self._expose(node)
+        if self.observers or self.owner:
+            self._notify(node)
+
+    def _expose(self, node: Node) -> None:
         if isinstance(node, Pull):
             self._inputs[node] = None
             self.dim_namer.reserve(expressions_in(node.type))
         elif isinstance(node, Push):
             self._outputs[node] = None
-        if self.observers or self.owner:
-            self._notify(node)
-
-    def _checked_operands(self, node: Node) -> tuple[Value, ...]:
-        schema, members = node.schema, self._members
-        for name in schema.sequence_names:
-            value = getattr(node, name)
-            if type(value) is not tuple and isinstance(value, THAWED):
-                set_slot(node, name, frozen(value))
-        try:
-            operands = schema.operands(node)
-        except TypeError:
-            raise GraphError(f"{node} needs a sequence of values for its operands") from None
-        for value in operands:
-            if not (isinstance(value, Op) and value in members):
-                self._check_value(value, f"an operand of {node}")
-        return operands
-
-    def _check_value(self, value: object, what: str) -> None:
-        if isinstance(value, Node) and not isinstance(value, Value):
-            raise GraphError(f"{what} is {value}, which is not a value: pick one of its `results`")
-        if not isinstance(value, Value):
-            raise GraphError(f"{what} must be a Value, not {type(value).__name__}")
-        if value.node.graph is not self:
-            where = (
-                "was not added to the graph" if value.node.graph is None else "is in another graph"
-            )
-            raise GraphError(f"{what}, {value.node}, {where}")
 
     def _check_member(self, node: Node) -> None:
         if node not in self._members:
             raise GraphError(f"{node} is not in this graph")
-
-    def _check_regions(self, node: Node, kept: Sequence[Graph]) -> None:
-        regions = node.regions
-        if not regions:
-            return
-        enclosing = list(traversal.enclosing_graphs(self))
-        for region in regions:
-            if not isinstance(region, Graph):
-                raise GraphError(f"a region of {node} must be a Graph, not {type(region).__name__}")
-            if region in enclosing:
-                raise GraphError(f"a region of {node} cannot be a graph that holds it")
-            if (region.owner and region not in kept) or regions.count(region) > 1:
-                raise GraphError(f"a region of {node} already has an owner; pass a clone")
-            if len(enclosing) + traversal.nesting(region) > MAX_NESTING:
-                raise LimitError(f"regions may nest {MAX_NESTING} deep")
 
     def _bring_before(self, values: Sequence[Value], users: Sequence[Node]) -> None:
         late = late_ancestors(values, users)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 import typing
 from collections.abc import Callable, Iterable, Sequence
-from operator import attrgetter
+from operator import attrgetter, not_
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, dataclass_transform
 
 import attrs
@@ -68,15 +68,18 @@ class Schema:
         )
         self.attributes = _tuple_getter(self.attribute_names)
         self._operand_values = _tuple_getter([field.name for field in self.operand_fields])
-        self._roles = [field.role for field in self.operand_fields]
         self.operands: Callable[[Node], tuple[Value, ...]] = self._flat_operands
         self.signature: Callable[[Node], Any] = self._signature
         """Everything but the operands themselves that decides what a node computes."""
+        self._class_and_attributes = attrgetter("__class__", *self.attribute_names)
+        self._roles = [field.role for field in self.operand_fields]
+        # Both run for every node, and most classes allow a short cut.
         if set(self._roles) <= {"operand"}:
-            self.operands = self._operand_values
-        has_gaps = any(_has_gaps(field.annotation) for field in self.operand_fields)
-        if set(self._roles) <= {"operand"} or (self._roles == ["variadic"] and not has_gaps):
-            self.signature = attrgetter("__class__", *self.attribute_names)
+            self.operands, self.signature = self._operand_values, self._class_and_attributes
+        elif self._roles == ["variadic"] and not _has_gaps(self.operand_fields[0].annotation):
+            self.signature = self._class_and_attributes
+        elif "variadic" not in self._roles:
+            self.signature = self._signature_with_optionals
 
     def _names(self, role: Role) -> tuple[str, ...]:
         return tuple(field.name for field in self.fields if field.role == role)
@@ -90,7 +93,7 @@ class Schema:
 
     def _flat_operands(self, node: Node) -> tuple[Value, ...]:
         flat: list[Value] = []
-        for role, value in zip(self._roles, self._operand_values(node), strict=False):
+        for role, value in zip(self._roles, self._operand_values(node)):  # noqa: B905 - 0.2 µs
             if role == "variadic":
                 flat += [item for item in value if item is not None]
             elif value is not None or role == "operand":
@@ -102,7 +105,10 @@ class Schema:
             tuple([item is None for item in value]) if type(value) is tuple else value is None
             for value in self._operand_values(node)
         ]
-        return self.cls, self.attributes(node), *shape
+        return self._class_and_attributes(node), *shape
+
+    def _signature_with_optionals(self, node: Node) -> Any:
+        return self._class_and_attributes(node), *map(not_, self._operand_values(node))
 
     def with_operands(self, node: Node, change: Callable[[Value], Value]) -> dict[str, Any]:
         """The node's operand fields, with each value passed through `change`."""

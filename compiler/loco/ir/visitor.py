@@ -42,15 +42,16 @@ class Visitor(Generic[R]):
     def method_for(cls, node_class: type[Node]) -> Callable[..., R] | None:
         """The function that handles a node class, if there is one."""
         if node_class not in cls._methods:
-            names = [
-                f"visit_{base.__name__}"
-                for base in node_class.__mro__
-                if issubclass(base, Node)
-                and cls.recognize(getattr(base, "dialect", node_class.dialect))
-            ]
-            found = [getattr(cls, name) for name in names if hasattr(cls, name)]
-            cls._methods[node_class] = found[0] if found else None
+            cls._methods[node_class] = cls._find_method(node_class)
         return cls._methods[node_class]
+
+    @classmethod
+    def _find_method(cls, node_class: type[Node]) -> Callable[..., R] | None:
+        for base in node_class.__mro__:
+            method: Callable[..., R] | None = getattr(cls, f"visit_{base.__name__}", None)
+            if method and cls.recognize(getattr(base, "dialect", node_class.dialect)):
+                return method
+        return None
 
     @classmethod
     def recognize(cls, dialect: Dialect) -> bool:

@@ -46,7 +46,7 @@ Claim: TypeAlias = bool | Condition
 """A condition, or its truth where plain numbers were compared."""
 
 
-@attrs.frozen(repr=False, cache_hash=True)
+@attrs.frozen(repr=False)
 class Relation(Condition):
     """`expr OPERATOR 0`."""
 

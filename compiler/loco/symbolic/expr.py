@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
 from typing import Any, ClassVar, NoReturn, TypeAlias
 
 from loco.errors import LimitError, LocoError
@@ -53,7 +54,8 @@ class Expr:
     @property
     def symbols(self) -> list[Symbol]:
         """The symbols in the expression, by name."""
-        return sorted((atom for atom in self.atoms if isinstance(atom, Symbol)), key=_atom_key)
+        found = [atom for atom in self.atoms if isinstance(atom, Symbol)]
+        return sorted(found, key=_atom_key) if len(found) > 1 else found
 
     def __add__(self, other: Dim) -> Dim:
         return _scaled_sum(self, other, 1) if isinstance(other, int | Expr) else NotImplemented
@@ -214,8 +216,7 @@ class Max(Extremum):
     sign = 1
 
 
-def _atom_key(atom: Atom) -> str:
-    return atom.key
+_atom_key: Callable[[Atom], str] = attrgetter("key")
 
 
 def _term_key(term: tuple[Monomial, int]) -> tuple[int, list[str]]:

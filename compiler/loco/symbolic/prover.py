@@ -38,9 +38,11 @@ def reduce(store: Store, claim: Claim) -> Claim:
 
 def _reduce(store: Store, condition: Condition) -> Claim:
     if isinstance(condition, Junction):
-        result = junction(condition.word, (reduce(store, part) for part in condition.parts))
+        result: Claim = junction(condition.word, (reduce(store, part) for part in condition.parts))
     else:
-        result = condition.map(lambda expr: simplify(store, expr))
+        assert isinstance(condition, Relation)
+        simpler = simplify(store, condition.expr)
+        result = condition if simpler is condition.expr else condition.map(lambda _: simpler)
         if isinstance(result, Relation):
             result = _RELATIONS[result.operator](store, result)
     return result

@@ -52,7 +52,7 @@ class Reasoner:
 
     def proves(self, claim: Claim) -> bool:
         """Whether the claim is known to hold in every valid run."""
-        return claim is True or self.facts.decide(claim) is True
+        return claim is True or self.facts.reduce(claim) is True
 
     def require(self, claim: Claim, reason: str = "") -> None:
         """State something that no valid run breaks. It is a fact from then on.
@@ -68,7 +68,7 @@ class Reasoner:
 
     def require_of(self, claim: Claim, first: Dim, second: Dim, reason: str) -> None:
         """Like `require`, for a claim that two dims agree in some way; an error traces both."""
-        if fault := self._try_require(claim):
+        if claim is not True and (fault := self._try_require(claim)):
             detail = f" (this {fault})" if isinstance(claim, Condition) else ""
             raise ShapeError(f"{reason}: {first} and {second}{detail}", clash=(first, second))
 

@@ -200,7 +200,7 @@ class _Reader:
             raise FormatError(f"this {cls.__name__} has {counts}")
         node.location = Location(self._file, call.lineno)
         _name(node, variables, labels)
-        values.update(zip(variables, graph.load(node).results, strict=False))
+        values.update(zip(variables, graph.add(node).results, strict=False))
 
 
 def _bound(

@@ -37,6 +37,7 @@ class TensorType:
         layout: How the data is laid out, if that was stated.
         items: The elements of a small tensor, in row-major order.
         span: The least and greatest element of an integer tensor, when it is not empty.
+        plain: This type without `items` and `span`.
         static_dims: The dims if all are numbers, otherwise None.
         is_small: Whether inference keeps track of its elements.
         expressions: Each formula in the dims, items and span.
@@ -44,7 +45,6 @@ class TensorType:
 
     __slots__ = (
         "__weakref__",
-        "_plain",
         "domain",
         "dtype",
         "expressions",
@@ -52,6 +52,7 @@ class TensorType:
         "items",
         "known_dims",
         "layout",
+        "plain",
         "span",
         "static_dims",
     )
@@ -64,7 +65,7 @@ class TensorType:
     static_dims: tuple[int, ...] | None
     is_small: bool
     expressions: tuple[Expr, ...]
-    _plain: TensorType | None
+    plain: TensorType
 
     def __new__(
         cls,
@@ -89,22 +90,17 @@ class TensorType:
             span,
         )
         if items is None and span is None:
-            self._plain = None
+            self.plain = self
             self.known_dims, self.expressions = dims, _ = _checked(key[1], domain)
             self.static_dims = static = None if self.expressions else cast("Any", dims)
             self.is_small = static is not None and math.prod(static) <= _item_limit(dtype)
         else:
-            self._plain = plain = TensorType(dtype, key[1], domain=domain, layout=layout)
+            self.plain = plain = TensorType(dtype, key[1], domain=domain, layout=layout)
             self.known_dims, self.static_dims = plain.known_dims, plain.static_dims
             self.is_small = plain.is_small
             self.expressions = plain.expressions + _expressions((*(items or ()), *(span or ())))
         self.__class__ = cls
         return _interned.add(key, self)
-
-    @property
-    def plain(self) -> TensorType:
-        """This type without `items` and `span`."""
-        return self._plain or self
 
     @property
     def dims(self) -> tuple[Dim, ...]:

@@ -185,3 +185,14 @@ def test_a_counted_loop_gets_a_closed_form_if_it_grows_by_a_fixed_step(doubles, 
     infer(graph)
     rows, columns = dims(loop.results[1])
     assert (rows.rstrip("0123456789"), columns) == (size, "3")
+
+
+def test_a_requirement_holds_also_in_runs_that_break_an_assumption():
+    graph, x, y, z = inputs(["n"], ["m"], [4])
+    total = graph.add(Add(x, y))
+    graph.add(Add(graph.add(Concat((total, z))), graph.input("w", float32, ["k"])))
+    infer(graph)
+    required = [text for kind, text in contract(graph) if kind == "requires"]
+    for sizes in ({"n": 0, "m": 1, "k": 4}, {"n": 1, "m": 0, "k": 4}, {"n": 3, "m": 1, "k": 7}):
+        assert all(eval(text, sizes) for text in required)
+    assert not all(eval(text, {"n": 3, "m": 1, "k": 4}) for text in required)

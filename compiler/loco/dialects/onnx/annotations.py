@@ -44,8 +44,8 @@ class _Templates(dict[Type, ValueInfoProto | None]):
         if isinstance(type_, TensorType) and type_.plain is not type_:
             info = self[type_.plain]
         else:
-            written = write_type(type_)
-            info = written and ValueInfoProto(type=written)
+            blank = ValueInfoProto()
+            info = blank if write_type(type_, blank.type) else None
         self[type_] = info
         return info
 

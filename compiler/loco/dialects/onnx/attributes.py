@@ -8,6 +8,7 @@ import attrs
 from onnx import AttributeProto
 
 from loco import FormatError, GraphError, Node, Tensor, Value, float32, int64, string
+from loco.dialects.onnx.ops.base import Ints
 from loco.dialects.onnx.ops.control import UNSTATED
 from loco.dialects.onnx.tensors import read_sparse_tensor, read_tensor
 from loco.dialects.onnx.type_protos import read_type
@@ -33,6 +34,12 @@ _READERS: dict[int, Callable[[AttributeProto, Path | None], Any]] = {
     AttributeProto.TYPE_PROTO: lambda a, _: read_type(
         a.tp, lambda dims: [d if isinstance(d, int) and d >= 0 else UNSTATED for d in dims]
     ),
+}
+_PLAIN: dict[int, tuple[Any, ...]] = {  # annotations that need no closer look
+    AttributeProto.INT: (int, int | None),
+    AttributeProto.INTS: (Ints | None, Ints),
+    AttributeProto.FLOAT: (float,),
+    AttributeProto.STRING: (str,),
 }
 _CONSTANT_DTYPES = {"value_int": int64, "value_float": float32, "value_string": string}
 
@@ -92,7 +99,10 @@ class Binding:
                 extra.append(attribute.SerializeToString())
             elif field.role == "attribute":
                 keywords[field.name] = value = read_attribute(attribute, folder)
-                if type(value) is not field.annotation and not conforms(value, field.annotation):
+                if not (
+                    field.annotation in _PLAIN.get(attribute.type, ())
+                    or conforms(value, field.annotation)
+                ):
                     raise GraphError(f"attribute {attribute.name!r} cannot be {value!r}")
         for name, field in self.fields.items():
             if field.default is attrs.NOTHING and name not in given:

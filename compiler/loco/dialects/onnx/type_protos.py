@@ -54,17 +54,16 @@ def _dtype(proto: TypeProto) -> DType | None:
     return from_onnx(code) if code else None
 
 
-def write_type(type_: Type) -> TypeProto | None:
-    """The proto for a type, or None if too little is known: ONNX needs at least a dtype."""
-    proto = TypeProto()
+def write_type(type_: Type, proto: TypeProto | None = None) -> TypeProto | None:
+    """Fill a new or given proto with a type. None if too little is known: ONNX needs a dtype."""
+    proto = TypeProto() if proto is None else proto
     if isinstance(type_, OpaqueType):
-        return TypeProto.FromString(type_.detail) if isinstance(type_.detail, bytes) else None
-    if isinstance(type_, OptionalType):
-        element = write_type(type_.element)
-        if element is None:
+        if not isinstance(type_.detail, bytes):
             return None
-        proto.optional_type.elem_type.CopyFrom(element)
+        proto.MergeFromString(type_.detail)
         return proto
+    if isinstance(type_, OptionalType):
+        return write_type(type_.element, proto.optional_type.elem_type) and proto
     if type_.dtype is None:
         return None
     dims: Sequence[Dim | None] | None

@@ -154,7 +154,7 @@ class _SubgraphReader:
             node = make_node(cls, operator, operands, results, regions)
         else:
             node = Custom(
-                operands,
+                tuple(operands),
                 operator.op_type,
                 tuple([self._tensors[index].type for index in present]),
                 tuple(map(drift.still_true, results)),

@@ -37,9 +37,10 @@ def contradictions(annotated, sizes, outputs):
     conditions = [
         (c["kind"], c["expr"], value_of(c["expr"], sizes)) for c in conditions_of(annotated)
     ]
-    if any(kind == "assumes" and holds is False for kind, _, holds in conditions):
-        return []
-    found = [f"requires {text}" for _, text, holds in conditions if holds is False]
+    broken = [(kind, text) for kind, text, holds in conditions if holds is False]
+    found = [f"requires {text}" for kind, text in broken if kind == "requires"]
+    if broken:
+        return found
     claims, sizes = dims_by_name(annotated.graph), dict(sizes)
     dtypes = {info.name: info.type.tensor_type.elem_type for info in annotated.graph.output}
     pairs = []

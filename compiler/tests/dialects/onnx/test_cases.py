@@ -305,6 +305,7 @@ def test_squeeze_without_axes_depends_on_the_run():
         ),
         (model(f"{ROWS}, int64[4] z", "y = Add(x, z)"), "float32 and int64"),
         (model(ROWS, "y = Reshape(x, t)", ints(t=[0, 5])), "element counts"),
+        (model(ROWS, "y, z, w = Dropout(x)"), "can have 2 results"),
         (model(ROWS, "y = Gather<axis=1>(x, i)", ints(i=4)), "index 4 is out of range"),
     ],
 )

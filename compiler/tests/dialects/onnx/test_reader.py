@@ -58,6 +58,7 @@ def test_nodes_out_of_order_with_captured_values():
         ("y = Add(x)", "Add 'y'"),
         ("y = Abs(x, x)", "Abs 'y'"),
         ("y, z = Abs(x)", "one output"),
+        ("y = Sum(x, , x)", "left out"),
     ],
 )
 def test_a_malformed_graph_is_named(body, message):
