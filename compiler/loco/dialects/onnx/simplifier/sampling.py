@@ -1,5 +1,6 @@
 """Makes inputs that a graph accepts, at several sizes."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -48,8 +49,10 @@ def _nearest(facts: Facts, wanted: dict[Symbol, int]) -> Sizes:
 
 def _pin(facts: Facts, symbol: Symbol, wanted: int) -> int:
     low, high = facts.bounds(symbol)
-    start: int = max(low or 0, wanted if high is None else min(wanted, high))
-    for size in [*range(start, start + _MAX_SEARCH), *range(start)[::-1][:_MAX_SEARCH]]:
+    start = max(low or 0, wanted if high is None else min(wanted, high))
+    upwards = range(start, start + _MAX_SEARCH)
+    downwards = range(start - 1, max(start - _MAX_SEARCH, -1), -1)
+    for size in itertools.chain(upwards, downwards):
         with facts.scope():
             is_possible = facts.learn(equal(symbol, size))
         if is_possible:
