@@ -24,6 +24,18 @@ def verdicts(cases):
         yield name, "right" if is_enough else verdict
 
 
+def with_symbolic_dims(cases):
+    """The same cases, with a symbol of its own for each input dim that is not 0."""
+    for name, model, truth in cases:
+        sizes = {}
+        for info in model.graph.input:
+            for dim in info.type.tensor_type.shape.dim:
+                if dim.dim_value:
+                    symbol = f"d{len(sizes)}"
+                    sizes[symbol], dim.dim_param = dim.dim_value, symbol
+        yield f"symbolic {name}", model, {"runs": [truth["runs"][0] | {"bindings": sizes}]}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -34,9 +46,15 @@ def main():
             [*scoreboard.real_models(folder / "models"), *scoreboard.edge_cases(folder / "cases")]
         )
     )
-    nodes = list(verdicts(scoreboard.node_tests()))
+    tests = list(scoreboard.node_tests())
+    nodes = list(verdicts(tests))
+    symbolic = list(verdicts(with_symbolic_dims(tests)))
     faults = [f"{name}: {verdict}" for name, verdict in files.items() if verdict != "right"]
-    faults += [f"{name}: {verdict}" for name, verdict in nodes if verdict not in ("right", "open")]
+    faults += [
+        f"{name}: {verdict}"
+        for name, verdict in nodes + symbolic
+        if verdict not in ("right", "open")
+    ]
     right = sum(verdict == "right" for _, verdict in nodes)
     if right < LEAST_RIGHT_NODE_TESTS:
         faults.append(f"fewer than {LEAST_RIGHT_NODE_TESTS} node tests are right")

@@ -8,6 +8,7 @@ import attrs
 from loco.ir import Node, Pull
 from loco.symbolic import Claim, Condition, Dim, Expr, Facts, Symbol, all_of, negate, substitute
 from loco.symbolic.conditions import parts_of
+from loco.symbolic.periodic import Remainders, remainders
 from loco.symbolic.reasoner import Kind, Statement
 from loco.types import Type, map_dims
 
@@ -63,20 +64,47 @@ def contract(
         without_assumptions: Gives the statements of a run that assumes nothing.
     """
     stated = _unconditional(_in_order(statements), declared, without_assumptions)
-    facts = _knowing(declared, order)
-    report: list[Constraint] = []
-    kinds: tuple[Literal["requires", "assumes"], ...] = ("requires", "assumes")
-    for wanted in kinds:
-        # Nothing stated follows from what came before it, so a backward pass finds the rest.
-        kept: list[Constraint] = []
-        for kind, condition, node in reversed(stated):
-            if kind != wanted or (kind == "requires" and _is_about_data(condition)):
-                continue
-            plain = facts.tidy(condition)
+    order = list(order)
+    requires = [
+        Constraint("requires", c, n)
+        for k, c, n in stated
+        if k == "requires" and not _is_about_data(c)
+    ]
+    assumes = [Constraint("assumes", c, n) for k, c, n in stated if k == "assumes"]
+    requires = _essential(requires, declared, order)
+    given = [*declared, *[constraint.condition for constraint in requires]]
+    return _with_remainders_merged(requires) + _essential(assumes, given, order)
+
+
+def _essential(
+    constraints: list[Constraint], given: Sequence[Condition], order: list[Symbol]
+) -> list[Constraint]:
+    """Simplify each constraint by the later ones, and then by the earlier ones."""
+    for step in (-1, 1)[: len(constraints)]:
+        facts, kept = _knowing(given, order), []
+        for constraint in constraints[::step]:
+            plain = facts.tidy(constraint.condition)
             if isinstance(plain, Condition) and facts.learn(plain):
-                kept += [Constraint(wanted, part, node) for part in parts_of(plain, "and")[::-1]]
-        report += reversed(kept)
-    return report
+                parts = parts_of(plain, "and")[::step]
+                kept += [Constraint(constraint.kind, part, constraint.node) for part in parts]
+        constraints = kept[::step]
+    return constraints
+
+
+def _with_remainders_merged(constraints: list[Constraint]) -> list[Constraint]:
+    """Say `h % 32 <= 3` once, where each stage of a network has its own way to say a part of it."""
+    merged: dict[object, Constraint] = {}
+    known: dict[Symbol, Remainders] = {}
+    for constraint in constraints:
+        own = remainders(constraint.condition)
+        both = own and own.meet(known.get(own.symbol, own))
+        plain = None if both is None else both.as_range()
+        if both is not None and isinstance(plain, Condition):
+            known[both.symbol] = both
+            merged[both.symbol] = attrs.evolve(constraint, condition=plain)
+        else:
+            merged[constraint] = constraint
+    return list(merged.values())
 
 
 def _in_order(statements: Statements) -> list[_Stated]:

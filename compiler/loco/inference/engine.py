@@ -15,7 +15,7 @@ from loco.types import UNKNOWN, OpaqueType, Type, meet
 FAILED = OpaqueType("failed")
 """The type of every value at or after an error, so that one fault is reported once."""
 
-MAX_REGION_RUNS = 20_000
+MAX_REGION_RUNS = 200
 
 
 class Visit(NamedTuple):
@@ -48,7 +48,7 @@ class Engine:
         self._rule_by_class: dict[type, ShapeInferenceRule | None] = {}
         self._type_of = self.types.__getitem__
         self._depth = 0
-        self._region_runs = 0
+        self._region_runs: dict[Graph, int] = {}
 
     def key(self, node: Node) -> Hashable:
         """Nodes with equal keys have equal results, as long as the facts stay the same."""
@@ -97,7 +97,7 @@ class Engine:
     def visit(self, node: Node) -> Sequence[Type]:
         """Infer a node of the top graph, recording its error or what it adds to the facts."""
         context, facts = self.context, self.context.facts
-        start, self._region_runs = facts.time, 0
+        start, self._region_runs = facts.time, {}
         if node.operands:
             operands = tuple(map(context.type_with_items, node.operands))
             self.visits.append(Visit(node, operands, start))
@@ -174,9 +174,12 @@ class Engine:
         inputs = region.inputs
         if len(inputs) != len(arguments):
             raise ShapeError(f"a region has {len(inputs)} inputs for {len(arguments)} values")
-        self._region_runs += 1
-        if self._region_runs > MAX_REGION_RUNS:
-            raise LimitError(f"one node may run its regions {MAX_REGION_RUNS} times in inference")
+        self._region_runs[region] = runs = self._region_runs.get(region, 0) + 1
+        if runs > MAX_REGION_RUNS:
+            raise LimitError(
+                f"{region.owner} nests too deeply in loops and branches: inference would try its "
+                f"region more than {MAX_REGION_RUNS} times"
+            )
         for pull, type_ in zip(inputs, arguments, strict=True):
             self.types[pull] = settled(type_, self.context)
         self._depth += 1

@@ -123,5 +123,5 @@ def _combined(engine: Engine, old: Sequence[Type], new: Sequence[Type]) -> list[
 
 def _can_be_solved(dim: Dim) -> bool:
     """Whether a formula for the dim would be one for a minted symbol in it, as in `unk0 + 4`."""
-    is_linear = isinstance(dim, Expr) and not dim.depth and all(len(m) == 1 for m in dim.terms)
+    is_linear = isinstance(dim, Expr) and dim.is_linear
     return is_linear and any(symbol.serial is not None for symbol in symbols_of(dim))

@@ -16,6 +16,7 @@ from loco.types.tensor import items_of
 
 MAX_FORMULA_DEPTH = 8
 MAX_FORMULA_SIZE = 120
+MAX_FORMULA_BITS = 512
 _MAX_UNKNOWN_ITEMS = 8
 _TYPES = (TensorType, SequenceType, OptionalType, OpaqueType)
 
@@ -74,7 +75,7 @@ def settled(type_: Type, context: Context) -> Type:
         return type_
     if type_.static_dims is None:
         for expr in type_.expressions:
-            if expr.depth or expr.size > MAX_FORMULA_SIZE:
+            if expr.depth or _is_unwieldy(expr):
                 dims = tuple([_settled_dim(dim, context) for dim in dims])
                 break
         if dims == type_.known_dims:
@@ -105,9 +106,9 @@ def settled(type_: Type, context: Context) -> Type:
 
 def _is_unwieldy(expr: Expr) -> bool:
     """A plain sum may be as long as it likes; nesting and products are what blow up."""
-    if expr.size <= MAX_FORMULA_SIZE:
-        return expr.depth > MAX_FORMULA_DEPTH
-    return bool(expr.depth) or len(next(iter(expr.terms))) > 1
+    if expr.size <= MAX_FORMULA_SIZE or expr.bits > MAX_FORMULA_BITS:
+        return expr.depth > MAX_FORMULA_DEPTH or expr.bits > MAX_FORMULA_BITS
+    return not expr.is_linear
 
 
 def _settled_dim(dim: Dim, context: Context) -> Dim:

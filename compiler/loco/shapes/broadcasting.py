@@ -8,6 +8,8 @@ from loco.shapes.axes import Dims
 from loco.symbolic import Claim, Dim, Expr, Reasoner, any_of, equal, maximum, minimum
 from loco.symbolic.expr import Max
 
+MAX_SOURCES = 6  # each pair of them needs a condition
+
 
 def broadcast(reasoner: Reasoner, first: Sequence[Dim], *others: Sequence[Dim]) -> Dims:
     """The shape to which all the shapes broadcast."""
@@ -59,6 +61,8 @@ def _largest_unless_empty(reasoner: Reasoner, sizes: Sequence[Dim]) -> Dim:
 
 def _merge(reasoner: Reasoner, first: Dim, second: Dim, axis: int) -> Dim:
     left, right = _sources(reasoner, first), _sources(reasoner, second)
+    if len({*left, *right}) > MAX_SOURCES:
+        return reasoner.fresh()
     for a, b in itertools.product(left, right):
         reason = f"dims on axis {axis} do not broadcast"
         reasoner.require_of(_compatible(a, b), first, second, reason)

@@ -8,8 +8,18 @@ from loco.shapes.joining import non_negative
 from loco.symbolic import Dim, Reasoner, any_of, equal, product
 
 
-def reshape(reasoner: Reasoner, dims: Sequence[Dim] | None, target: Sequence[Dim]) -> Dims:
-    """Reshape to `target`, in which one -1 takes whatever is left. `dims` may be unknown."""
+def reshape(
+    reasoner: Reasoner,
+    dims: Sequence[Dim] | None,
+    target: Sequence[Dim],
+    *,
+    skips_zeros: bool = False,
+) -> Dims:
+    """Reshape to `target`, in which one -1 takes whatever is left. `dims` may be unknown.
+
+    Args:
+        skips_zeros: Beside an empty axis, -1 is no error: the empty axes of both are left out.
+    """
     if target.count(-1) > 1:
         raise ShapeError(f"the target {list(target)} has more than one -1")
     result = tuple(target)
@@ -25,7 +35,10 @@ def reshape(reasoner: Reasoner, dims: Sequence[Dim] | None, target: Sequence[Dim
             agree = any_of([equal(count, known), *[equal(dim, 0) for dim in shared]])
             reasoner.require_of(agree, product(dims), product(given), "element counts differ")
         return result
-    for dim in given:
+    is_clear = skips_zeros and all(reasoner.proves(dim >= 1) for dim in (*left, *right))
+    if skips_zeros and not is_clear and not all(reasoner.assume(dim >= 1) for dim in given):
+        return with_dim(result, result.index(-1), reasoner.fresh())
+    for dim in () if is_clear else given:
         if not reasoner.proves(dim >= 1):
             reasoner.require(dim >= 1, "-1 has no meaning beside an empty axis")
     if not reasoner.proves(divides := equal(count % known, 0)):

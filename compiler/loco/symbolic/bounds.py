@@ -18,8 +18,7 @@ from loco.symbolic.expr import (
 from loco.symbolic.store import Interval, Store
 
 INF = math.inf
-_STEPS = 48  # per question; running out loses precision, never soundness
-_MAX_TERMS = 64
+_EFFORT = 400  # atoms handled per question; running out loses precision, never soundness
 _MAX_RELATIONS = 8
 
 
@@ -128,17 +127,17 @@ class _Search:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.steps = _STEPS
+        self.effort = _EFFORT
 
     def lower(self, dim: Dim, goal: float, used: tuple[Expr, ...]) -> float:
         best, high = interval(self.store, dim)
-        if not isinstance(dim, Expr) or len(dim.terms) > _MAX_TERMS or high < goal < INF:
+        if not isinstance(dim, Expr) or high < goal < INF:
             return best
-        if best < goal and self.steps > 0:
-            self.steps -= 1
+        self.effort -= dim.size
+        if best < goal and self.effort > 0:
             for bound in self._candidates(dim, goal, used):
                 best = max(best, bound)
-                if best >= goal or self.steps <= 0:
+                if best >= goal or self.effort <= 0:
                     break
         return best
 

@@ -9,6 +9,7 @@ from typing import Literal, NoReturn, TypeAlias
 import attrs
 
 from loco.symbolic.expr import Dim, Expr, Symbol, from_terms, substitute
+from loco.symbolic.printing import split_remainders
 
 
 class Condition:
@@ -66,11 +67,11 @@ class Relation(Condition):
     def __repr__(self) -> str:
         terms, constant = self.expr.terms, self.expr.constant
         flipped = {">=": "<=", "==": "==", "!=": "!="}[self.operator]
-        variable = from_terms(terms)
-        if " % " in str(variable):
-            if str(variable).startswith("-"):
-                return f"{-variable} {flipped} {constant}"
-            return f"{variable} {self.operator} {-constant}"
+        remainders, rest = split_remainders(self.expr)
+        if remainders:  # moving terms across would tear an `x % d` apart
+            if remainders[0][0] < 0:
+                return f"{rest - self.expr} {flipped} {rest}"
+            return f"{self.expr - rest} {self.operator} {-rest}"
         added = from_terms({monomial: c for monomial, c in terms.items() if c > 0})
         taken = from_terms({monomial: -c for monomial, c in terms.items() if c < 0})
         if added == 0:

@@ -18,7 +18,9 @@ from loco.symbolic.interning import InternTable
 
 MAX_DEPTH = 64
 MAX_SIZE = 100_000
+MAX_BITS = 4096
 MAX_PRODUCT_TERMS = 4096
+_LIMITS = f"a formula may nest {MAX_DEPTH} deep, with {MAX_SIZE} parts and {MAX_BITS}-bit numbers"
 
 _interned: InternTable[Any] = InternTable()
 
@@ -33,12 +35,13 @@ class Expr:
     `+ - * // %` follow Python's integers. `< <= > >=` build a `Condition`.
     """
 
-    __slots__ = ("__weakref__", "_atoms", "_text", "constant", "depth", "size", "terms")
+    __slots__ = ("__weakref__", "_atoms", "_text", "bits", "constant", "depth", "size", "terms")
     __array_priority__ = 1
     terms: Terms
     constant: int
-    depth: int
-    size: int
+    depth: int  # of nested atoms
+    size: int  # in atoms
+    bits: int  # of its longest number
     _atoms: frozenset[Atom] | None
     _text: str | None
 
@@ -56,6 +59,11 @@ class Expr:
         """The symbols in the expression, by name."""
         found = [atom for atom in self.atoms if isinstance(atom, Symbol)]
         return sorted(found, key=_atom_key) if len(found) > 1 else found
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is a plain sum of multiples of symbols, which is cheap at any length."""
+        return not self.depth and len(next(iter(self.terms))) == 1
 
     def __add__(self, other: Dim) -> Dim:
         return _scaled_sum(self, other, 1) if isinstance(other, int | Expr) else NotImplemented
@@ -123,7 +131,7 @@ class Atom(Expr):
     def _set_up(self, key: str, args: tuple[Dim, ...]) -> None:
         self.terms, self.constant, self.args, self.key = {(self,): 1}, 0, args, key
         self._atoms = self._text = None
-        self.depth, self.size = 0, 1
+        self.depth, self.size, self.bits = 0, 1, 1
 
     @classmethod
     def of(cls, *args: Dim) -> Atom:
@@ -133,13 +141,12 @@ class Atom(Expr):
             return atom
         nested = [arg for arg in args if isinstance(arg, Expr)]
         depth, size = 1 + max(arg.depth for arg in nested), 1 + sum(arg.size for arg in nested)
-        if depth > MAX_DEPTH or size > MAX_SIZE:
-            raise ExpressionTooLargeError(
-                f"a formula may nest {MAX_DEPTH} deep and have {MAX_SIZE} parts"
-            )
+        bits = max(arg.bits if isinstance(arg, Expr) else arg.bit_length() for arg in args)
+        if depth > MAX_DEPTH or size > MAX_SIZE or bits > MAX_BITS:
+            raise ExpressionTooLargeError(_LIMITS)
         atom = object.__new__(cls)
         atom._set_up(f"~{cls.__name__}({','.join(map(sort_key, args))})", args)
-        atom.depth, atom.size = depth, size
+        atom.depth, atom.size, atom.bits = depth, size, bits
         winner: Atom = _interned.add((cls, args), atom)
         return winner
 
@@ -249,13 +256,17 @@ def from_terms(terms: Terms, constant: int = 0) -> Dim:
         return expr
     expr = object.__new__(Expr)
     expr.terms = terms if len(terms) == 1 else dict(sorted(terms.items(), key=_term_key))
-    depth = size = 0
-    for monomial in terms:
+    depth, size, bits = 0, 0, constant.bit_length()
+    for monomial, coefficient in terms.items():
         for atom in monomial:
             size += atom.size
-            if atom.depth > depth:
-                depth = atom.depth
-    expr.constant, expr.depth, expr.size = constant, depth, size
+            if atom.depth:
+                depth, bits = max(depth, atom.depth), max(bits, atom.bits)
+        if coefficient.bit_length() > bits:
+            bits = coefficient.bit_length()
+    if bits > MAX_BITS:
+        raise ExpressionTooLargeError(_LIMITS)
+    expr.constant, expr.depth, expr.size, expr.bits = constant, depth, size, bits
     expr._atoms = expr._text = None
     winner: Expr = _interned.add(identity, expr)
     return winner
@@ -326,11 +337,20 @@ def product(dims: Iterable[Dim]) -> Dim:
     return symbolic * number
 
 
+def _candidates(kind: type[Extremum], dim: Dim) -> Iterable[Dim]:
+    """`dim` as the extremum of some dims, so that max(max(n - 1, 0) - 1, 0) nests nothing."""
+    if isinstance(dim, Expr) and dim.depth and len(dim.terms) == 1:
+        [((atom, *others), coefficient)] = dim.terms.items()
+        if isinstance(atom, Extremum) and not others and coefficient * atom.sign == kind.sign:
+            return [_scaled_sum(dim.constant, arg, coefficient) for arg in atom.args]
+    return (dim,)
+
+
 def _extremum(kind: type[Extremum], dims: Iterable[Dim]) -> Dim:
     # Arguments that differ only in their constant are comparable, so one of them suffices.
     best: dict[object, Dim] = {}
     for dim in dims:
-        for arg in dim.args if isinstance(dim, kind) else (dim,):
+        for arg in _candidates(kind, dim):
             family = tuple(arg.terms.items()) if isinstance(arg, Expr) else ()
             rival = best.get(family)
             if rival is None or (constant_of(arg) - constant_of(rival)) * kind.sign > 0:

@@ -13,7 +13,8 @@ from loco.symbolic.conditions import (
     parts_of,
 )
 from loco.symbolic.expr import Atom, Dim, Expr, Monomial, Symbol, from_terms
-from loco.symbolic.prover import as_congruence, is_recorded, reduce
+from loco.symbolic.periodic import read_congruence
+from loco.symbolic.prover import is_recorded, reduce
 from loco.symbolic.simplify import simplify
 from loco.symbolic.store import Store
 
@@ -136,7 +137,7 @@ class Facts(Store):
         return self._record_equation(tight) if is_tight and isinstance(tight, Relation) else []
 
     def _record_equation(self, relation: Relation) -> list[Claim]:
-        if congruence := as_congruence(relation):
+        if congruence := read_congruence(relation):
             symbol, modulus, remainder = congruence
             if modulus % self.congruences.get(symbol, (1, 0))[0] == 0:
                 self.write(self.congruences, symbol, (modulus, remainder))

@@ -21,6 +21,8 @@ class InternTable(Generic[T]):
     def __init__(self) -> None:
         self._entries: dict[object, _Entry] = {}
         self._lock = threading.RLock()
+        # A callback written in Python could swallow a Ctrl-C, so `add` clears these away.
+        self._dead: list[_Entry] = []
 
     def get(self, key: object) -> T | None:
         """The object for a key, if one is alive."""
@@ -29,16 +31,15 @@ class InternTable(Generic[T]):
 
     def add(self, key: object, candidate: T) -> T:
         """Enter `candidate`, unless another thread was first, and return the winner."""
-        entry = _Entry(candidate, self._remove)
+        entry = _Entry(candidate, self._dead.append)
         entry.key = key
         with self._lock:
+            while self._dead:
+                dead = self._dead.pop()
+                if self._entries.get(dead.key) is dead:
+                    del self._entries[dead.key]
             rival = self._entries.setdefault(key, entry)
             winner: T | None = rival()
             if winner is None:
                 self._entries[key] = entry
         return candidate if winner is None else winner
-
-    def _remove(self, entry: _Entry) -> None:
-        with self._lock:
-            if self._entries.get(entry.key) is entry:
-                del self._entries[entry.key]

@@ -17,11 +17,11 @@ from loco.symbolic.conditions import (
     parts_of,
 )
 from loco.symbolic.division import common_factor, divide_terms, split_linear
-from loco.symbolic.expr import Atom, Dim, Expr, Extremum, FloorDiv, Symbol, all_terms, evaluate
+from loco.symbolic.expr import Atom, Dim, Expr, Extremum, all_terms
+from loco.symbolic.periodic import Remainders, remainders
 from loco.symbolic.simplify import simplify
 from loco.symbolic.store import Store
 
-_MAX_PERIOD = 4096
 _MAX_SIZE_TO_EXPAND = 24
 
 
@@ -169,59 +169,19 @@ def _has_alternatives(claim: Claim) -> bool:
     )
 
 
-def as_congruence(relation: Relation) -> tuple[Symbol, int, int] | None:
-    """`(x, m, r)` if the relation reads `x % m == r`."""
-    if relation.operator == "==" and len(relation.expr.terms) == 2:
-        (symbol, *more), (quotient, *others) = relation.expr.terms
-        if isinstance(symbol, Symbol) and isinstance(quotient, FloorDiv) and not more + others:
-            modulus, remainder = quotient.args[1], -relation.expr.constant
-            if isinstance(modulus, int) and relation.expr is symbol % modulus - remainder:
-                return symbol, modulus, remainder
-    return None
-
-
 def _periodic(store: Store, relation: Relation) -> Claim:
-    """Solve a relation that only looks at one symbol's remainder, by trying every remainder."""
-    expr = relation.expr
-    symbols = expr.symbols
-    if not expr.depth or len(symbols) != 1 or len(expr.terms) < 2:
+    """Decide a relation on one symbol's remainder, or turn it into a congruence."""
+    own = remainders(relation)
+    if own is None:
         return relation
-    [symbol] = symbols
-    step, offset = store.congruences.get(symbol, (1, 0))
-    own_period = _period(expr)
-    period = math.lcm(own_period, step)
-    if not 0 < period <= _MAX_PERIOD:
+    step, offset = store.congruences.get(own.symbol, (1, 0))
+    both = own.meet(Remainders(own.symbol, step, frozenset({offset})))
+    if both is None:
         return relation
-    if evaluate(expr, {symbol.name: 0}) != evaluate(expr, {symbol.name: period}):
-        return relation
-    candidates = range(offset, period, step)
-    values = [evaluate(expr, {symbol.name: size}) for size in candidates]
-    is_equation = relation.operator == "=="
-    solutions = [
-        size
-        for size, value in zip(candidates, values, strict=True)
-        if (value == 0 if is_equation else value >= 0)
-    ]
-    if len(solutions) in (0, len(candidates)):
-        return bool(solutions)
-    modulus = period // len(solutions)
-    if period % modulus or solutions != list(range(solutions[0] % modulus, period, modulus)):
-        return relation
-    low, high = interval(store, symbol)
-    if low > -math.inf and low + (solutions[0] - low) % modulus > high:
+    if len(both.allowed) == both.period // step:
+        return True
+    low, high = interval(store, own.symbol)
+    if isinstance(low, int) and all(low + (r - low) % both.period > high for r in both.allowed):
         return False
-    return equal(symbol % modulus, solutions[0])
-
-
-def _period(expr: Expr) -> int:
-    """A shift of the symbol that changes `expr` by a constant, or 0 if there is none."""
-    period = 1
-    for atom, *others in expr.terms:
-        if others or isinstance(atom, Extremum):
-            return 0
-        if isinstance(atom, FloorDiv):
-            numerator, divisor = atom.args
-            if not isinstance(divisor, int) or not isinstance(numerator, Expr):
-                return 0
-            period = math.lcm(period, divisor * _period(numerator))
-    return period
+    congruence = both.as_congruence()
+    return relation if congruence is None else congruence

@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from typing import Literal
 
 from loco.errors import ShapeError
-from loco.symbolic.conditions import Claim, Condition, equal, parts_of
+from loco.symbolic.conditions import Claim, Condition, Junction, Relation, equal, parts_of
 from loco.symbolic.expr import Dim, Expr, Symbol, symbols_of
 from loco.symbolic.facts import Facts
+
+MAX_CONDITION_SIZE = 40
 
 Kind = Literal["requires", "assumes", "defines"]
 Statement = tuple[Kind, Condition]
@@ -142,6 +144,8 @@ class Reasoner:
 
     def _try_require(self, claim: Claim) -> str:
         """State a requirement, or say what is wrong with it."""
+        if _is_intricate(claim):  # leaving a requirement out is safe, and it would slow every proof
+            return ""
         reduced = self.facts.tidy(claim)
         if reduced is True:
             return ""
@@ -169,6 +173,16 @@ class Reasoner:
                 if not self.facts.learn(symbol >= 1):
                     return None
             return self.facts.decide(claim)
+
+
+def _is_intricate(claim: Claim) -> bool:
+    if isinstance(claim, Junction):
+        return any(map(_is_intricate, claim.parts))
+    return (
+        isinstance(claim, Relation)
+        and claim.expr.size > MAX_CONDITION_SIZE
+        and not claim.expr.is_linear
+    )
 
 
 def _plainness(dim: Dim) -> tuple[bool, int]:

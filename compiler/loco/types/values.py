@@ -18,6 +18,7 @@ from loco.types.floats import FloatSize
 from loco.types.shape import Domain, Shape
 
 MAX_RANK = 64
+MAX_DIM = 2**63 - 1
 MAX_INTEGER_ITEMS = 200
 MAX_FLOAT_ITEMS = 8
 
@@ -93,7 +94,7 @@ class TensorType:
             self.plain = self
             self.known_dims, self.expressions = dims, _ = _checked(key[1], domain)
             self.static_dims = static = None if self.expressions else cast("Any", dims)
-            self.is_small = static is not None and math.prod(static) <= _item_limit(dtype)
+            self.is_small = static is not None and _is_small(static, dtype)
         else:
             self.plain = plain = TensorType(dtype, key[1], domain=domain, layout=layout)
             self.known_dims, self.static_dims = plain.known_dims, plain.static_dims
@@ -177,17 +178,22 @@ def _checked(
             return _checked(
                 tuple(d if isinstance(d, Expr) else int(operator.index(d)) for d in dims), domain
             )
+        elif not -MAX_DIM <= dim <= MAX_DIM:
+            raise LimitError("a dim must fit in a signed 64-bit integer")
         elif dim < 0:
             raise ShapeError(f"a dim cannot be negative: {Shape(dims)}")
     return dims, formulas
 
 
-def _item_limit(dtype: DType | None) -> int:
-    if dtype is None or dtype.bits is None:
-        return -1
+def _is_small(dims: tuple[int, ...], dtype: DType | None) -> bool:
+    count = math.prod(dims)
+    if count > MAX_INTEGER_ITEMS or dtype is None or dtype.bits is None:
+        return False
+    if not count and math.prod(filter(None, dims)) >= 2**31:
+        return False  # numpy cannot describe every empty array
     if dtype.is_float:
-        return MAX_FLOAT_ITEMS if dtype.bits >= 16 else -1
-    return MAX_INTEGER_ITEMS if dtype is bool_ or (dtype.is_integer and dtype.bits >= 8) else -1
+        return count <= MAX_FLOAT_ITEMS and dtype.bits >= 16
+    return dtype is bool_ or (dtype.is_integer and dtype.bits >= 8)
 
 
 def _expressions(items: Iterable[Item]) -> tuple[Expr, ...]:

@@ -76,7 +76,7 @@ def write_type(type_: Type, proto: TypeProto | None = None) -> TypeProto | None:
         tensor.shape.SetInParent()
         add = tensor.shape.dim.add
         for dim in dims:
-            if isinstance(dim, int) and dim < 2**63:
+            if isinstance(dim, int):
                 add().dim_value = dim
             elif dim is None:
                 add()

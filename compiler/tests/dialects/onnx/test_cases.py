@@ -2,7 +2,7 @@
 
 import pytest
 from checking import conditions_of, dims_by_name
-from writing import agrees_with_runtime, inferred, model
+from writing import agrees_with_runtime, inferred, model, real_runs
 
 import loco
 from loco.dialects.onnx import infer_shapes
@@ -339,3 +339,19 @@ def test_an_inconsistent_model_is_an_error(proto, message):
 def test_the_input_contract_is_reported(proto, expected):
     stated = [(c["kind"], c["expr"], c["node"]) for c in conditions_of(agrees_with_runtime(proto))]
     assert ("requires", expected, "y") in stated
+
+
+def test_the_conditions_of_several_stages_become_one():
+    def stage(inner, name):
+        pool = "MaxPool<kernel_shape=[3], strides=[2], pads=[1, 1]>"
+        joined = f"c{name} = Concat<axis=1>(u{name}, {inner})"
+        return f"{name} = {pool}({inner}) u{name} = Tile({name}, k) {joined} "
+
+    body = stage("a", "b") + stage("b", "y")
+    proto = model(
+        SIGNAL, "a = MaxPool<kernel_shape=[1], strides=[4]>(x) " + body, ints(k=[1, 1, 2])
+    )
+    text = " and ".join(c["expr"] for c in conditions_of(infer_shapes(proto)))
+    accepted = [sizes["n"] for sizes, _ in real_runs(proto, range(1, 40))]
+    assert accepted == [n for n in range(1, 40) if eval(text, {"n": n})]
+    assert text == "n >= 1 and (n + 3) % 16 <= 3"

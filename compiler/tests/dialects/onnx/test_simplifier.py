@@ -79,8 +79,12 @@ def test_a_declared_range_allows_more():
 
 
 def test_allowzero_is_respected():
-    for parts in ("n, m, two, three", "m, n, six", "nm, six", "n, wide"):
+    for parts in ("n, m, two, three", "m, n, six", "nm, six", "n, wide", "n, any, three"):
         simplified(reshape_to(parts).replace("Reshape", "Reshape<allowzero = 1>"))
+
+
+def test_allowzero_lets_an_empty_batch_stand_beside_minus_one():
+    simplified(reshape_to("n, m, any, three").replace("Reshape", "Reshape<allowzero = 1>"))
 
 
 def test_given_sizes_specialise_the_interface():

@@ -149,7 +149,9 @@ class ReshapingRules(OnnxRule):
             target = tuple(
                 d if d == -1 or context.assume(d >= 1) else context.fresh() for d in target
             )
-        return context.rearranged(node.x, shapes.reshape(context, dims, target))
+        # With allowzero the spec forbids 0 beside -1, but exports rely on onnxruntime taking it.
+        dims = shapes.reshape(context, dims, target, skips_zeros=bool(node.allowzero))
+        return context.rearranged(node.x, dims)
 
     def visit_Flatten(self, node: Flatten, context: Context) -> Results:
         dims = context.tensor(node.x).known_dims
