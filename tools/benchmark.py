@@ -121,10 +121,11 @@ def building(*_):
 
 
 def startup(*_):
-    """Start-up, beyond that of numpy and networkx"""
+    """Start-up, beyond that of numpy and networkx, although loco loads networkx only on demand"""
     base, _ = process_cost([sys.executable, "-c", "import numpy, networkx"], 9)
     row("import numpy, networkx", "s", base)
-    row("import loco", "s more", process_cost([sys.executable, "-c", "import loco"], 9)[0] - base)
+    for code in ("import loco", "import loco, networkx"):
+        row(code, "s more", process_cost([sys.executable, "-c", code], 9)[0] - base)
     row("loco --help", "s more", process_cost([*LOCO, "--help"], 9)[0] - base)
 
 

@@ -5,16 +5,14 @@ from __future__ import annotations
 import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-import networkx as nx
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from loco.errors import GraphError
 from loco.ir import copying, traversal
 from loco.ir.builtin import Pull, Push
 from loco.ir.checks import check_new, check_regions, check_value, checked_operands
 from loco.ir.freezing import freeze
-from loco.ir.links import Dag, Links
+from loco.ir.links import Links
 from loco.ir.location import Location, caller
 from loco.ir.node import Node, Value, set_slot
 from loco.ir.ordering import by_position, late_ancestors, move_before
@@ -22,6 +20,9 @@ from loco.ir.schema import Region
 from loco.layout import Layout
 from loco.symbolic import Claim, Condition, DimLike, DimNamer, parse_condition
 from loco.types import DType, TensorType, expressions_in
+
+if TYPE_CHECKING:
+    from loco.ir.dag import Dag
 
 N = TypeVar("N", bound=Node)
 T = TypeVar("T")
@@ -81,8 +82,7 @@ class Graph(Region):
     @property
     def dag(self) -> Dag:
         """A read-only networkx view, with an edge from each node to each of its users."""
-        view: Dag = nx.freeze(nx.graphviews.generic_graph_view(self._links.dag, nx.DiGraph))
-        return view
+        return self._links.dag.read_only()
 
     @property
     def declared(self) -> tuple[Condition, ...]:

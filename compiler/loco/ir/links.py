@@ -1,30 +1,14 @@
 """The use-list of a graph."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from __future__ import annotations
 
-import networkx as nx
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from loco.ir.node import Node
 
 if TYPE_CHECKING:
-    Dag: TypeAlias = nx.DiGraph[Node]
-else:
-    Dag = nx.DiGraph
-
-
-class _NoData(dict[str, Any]):
-    """Shared by all nodes and edges, which saves two dicts a node."""
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        raise nx.NetworkXError("graph.dag is read-only; use nx.DiGraph(graph.dag) for a copy")
-
-
-_NO_DATA = _NoData()
-
-
-class _BareDag(Dag):
-    node_attr_dict_factory = edge_attr_dict_factory = staticmethod(lambda: _NO_DATA)
+    from loco.ir.dag import BareDag
 
 
 class Links:
@@ -35,12 +19,16 @@ class Links:
     """
 
     def __init__(self) -> None:
-        self._dag: Dag = _BareDag()
+        self._dag: BareDag | None = None
         self.queued: list[Node] = []
 
     @property
-    def dag(self) -> Dag:
+    def dag(self) -> BareDag:
         """The DAG, with every queued node linked."""
+        if self._dag is None:
+            from loco.ir.dag import BareDag  # loading networkx takes longer than most inference
+
+            self._dag = BareDag()
         if self.queued:
             nodes, self.queued = self.queued, []
             self._dag.add_nodes_from(nodes)

@@ -16,7 +16,7 @@ try:
     import onnxruntime
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "checking a model needs onnxruntime: pip install onnxruntime", name=error.name
+        "checking a model needs the check extra: pip install 'loco-ir[check]'", name=error.name
     ) from error
 
 _FATAL_ONLY = 4
