@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from loco.ir import Graph, Node, Pull, Push, Value, has_effects
-from loco.ir.links import Dag
+from loco.ir.dag import Dag
 
 _MAX_PROMPT_OPERANDS = 32
 
