@@ -129,7 +129,7 @@ def _unconditional(
                 required = [c for k, c, _ in _in_order(without_assumptions()) if k == "requires"]
                 certain = _knowing([*declared, *required])
             if not certain.decide(condition):
-                weaker = condition | negate(all_of(assumed))
+                weaker = negate(all_of(assumed)) | condition  # in this order, it guards a divisor
                 condition = weaker if isinstance(weaker, Condition) else condition
         result.append((kind, condition, node))
     return result

@@ -240,6 +240,25 @@ def test_old_annotations_are_no_facts(stale):
     assert inferred(model(ROWS, "m = Abs(x) y = Concat<axis=0>(m, m)", stale)) == ["2*n", 4]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        'y = MaxPool<kernel_shape=[3], dilations=[2], auto_pad="SAME_LOWER">(x)',
+        'y = ConvTranspose<strides=[3], auto_pad="SAME_UPPER">(x, w)',
+    ],
+)
+def test_a_size_on_which_the_spec_and_the_runtime_differ_is_left_open(body):
+    annotated = agrees_with_runtime(model(f"{SIGNAL}, float[1, 1, 2] w", body), exact=False)
+    assert dims_by_name(annotated.graph)["y"] == [1, 1, "unk0"]
+
+
+def test_a_condition_guards_its_divisor():
+    body = "s = Shape(x) t = Concat<axis=0>(a, s) r = Reshape(z, t) y = Abs(r)"
+    agrees_with_runtime(
+        model("float[n] x, float[2, 3] z", body, ints(a=[-1])), exact=False, sizes=(0, 2)
+    )
+
+
 def test_formulas_hold_with_an_empty_cache():
     proto = model(
         "float[p, 4] x, float[s, 4] z",

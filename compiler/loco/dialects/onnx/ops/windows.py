@@ -219,7 +219,8 @@ def pooled(context: Context, node: Pool | MaxPool, dims: Dims | None) -> Dims:
     counts = []
     for window, size in zip(windows_of(node, node.kernel_shape), sizes, strict=True):
         if node.auto_pad.startswith("SAME"):
-            counts.append(window.same_count(size))
+            is_disputed = window.extent != window.size  # runtimes pad as if there were no dilation
+            counts.append(context.fresh(0, size) if is_disputed else window.same_count(size))
         else:
             if window.stride > 1 and not node.ceil_mode:
                 _require_agreement(context, window, size)
@@ -271,7 +272,11 @@ class WindowRules(OnnxRule):
                 node.output_shape[2 * has_all_axes :], len(sizes), "output_shape"
             )
         elif node.auto_pad.startswith("SAME"):
-            result = [size * window.stride for size, window in zip(sizes, windows, strict=True)]
+            # Where that would take negative padding, onnxruntime gives less than the spec.
+            result = [
+                size * w.stride if context.proves(w.extent + extra >= w.stride) else context.fresh()
+                for w, size, extra in zip(windows, sizes, extras, strict=True)
+            ]
         else:
             triples = zip(windows, sizes, extras, strict=True)
             result = [window.transposed(context, size, extra) for window, size, extra in triples]
