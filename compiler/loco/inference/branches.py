@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from loco.errors import ShapeError
 from loco.inference.context import Context
 from loco.ir import Graph
-from loco.symbolic import Dim, Expr, Symbol, equal, select, symbols_of
-from loco.symbolic.expr import FloorDiv
+from loco.symbolic import Dim, Expr, Symbol, equal, select
 from loco.types import TensorType, Type, join
 
 
@@ -82,6 +81,4 @@ def _join(context: Context, flag: Dim | None, if_true: Type, if_false: Type) -> 
 
 
 def _is_always_defined(dim: Dim, local: set[Symbol]) -> bool:
-    atoms = dim.atoms if isinstance(dim, Expr) else ()
-    may_divide_by_zero = any(isinstance(a, FloorDiv) and isinstance(a.args[1], Expr) for a in atoms)
-    return not may_divide_by_zero and local.isdisjoint(symbols_of(dim))
+    return not isinstance(dim, Expr) or (not dim.divisors and local.isdisjoint(dim.symbols))

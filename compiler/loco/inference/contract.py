@@ -6,7 +6,18 @@ from typing import Literal
 import attrs
 
 from loco.ir import Node, Pull
-from loco.symbolic import Claim, Condition, Dim, Expr, Facts, Symbol, all_of, negate, substitute
+from loco.symbolic import (
+    Claim,
+    Condition,
+    Dim,
+    Expr,
+    Facts,
+    Symbol,
+    all_of,
+    negate,
+    substitute,
+    unequal,
+)
 from loco.symbolic.conditions import parts_of
 from loco.symbolic.periodic import Remainders, remainders
 from loco.symbolic.reasoner import Kind, Statement
@@ -128,7 +139,8 @@ def _unconditional(
             if certain is None:
                 required = [c for k, c, _ in _in_order(without_assumptions()) if k == "requires"]
                 certain = _knowing([*declared, *required])
-            if not certain.decide(condition):
+            is_defined = all_of(unequal(divisor, 0) for divisor in condition.divisors)
+            if not (certain.decide(is_defined) and certain.decide(condition)):
                 weaker = negate(all_of(assumed)) | condition  # in this order, it guards a divisor
                 condition = weaker if isinstance(weaker, Condition) else condition
         result.append((kind, condition, node))

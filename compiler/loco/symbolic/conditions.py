@@ -22,6 +22,11 @@ class Condition:
         """The symbols that it mentions."""
         raise NotImplementedError
 
+    @property
+    def divisors(self) -> list[Expr]:
+        """The formulas that it divides by. It means nothing in a run where one is zero."""
+        raise NotImplementedError
+
     def map(self, change: Callable[[Expr], Dim]) -> Claim:
         """The same statement about changed expressions."""
         raise NotImplementedError
@@ -58,6 +63,10 @@ class Relation(Condition):
     def symbols(self) -> list[Symbol]:
         return self.expr.symbols
 
+    @property
+    def divisors(self) -> list[Expr]:
+        return self.expr.divisors
+
     def map(self, change: Callable[[Expr], Dim]) -> Claim:
         changed = change(self.expr)
         if self.operator == ">=":
@@ -91,6 +100,10 @@ class Junction(Condition):
     @property
     def symbols(self) -> list[Symbol]:
         return list(dict.fromkeys(symbol for part in self.parts for symbol in part.symbols))
+
+    @property
+    def divisors(self) -> list[Expr]:
+        return [divisor for part in self.parts for divisor in part.divisors]
 
     def map(self, change: Callable[[Expr], Dim]) -> Claim:
         return junction(self.word, (part.map(change) for part in self.parts))

@@ -61,6 +61,12 @@ class Expr:
         return sorted(found, key=_atom_key) if len(found) > 1 else found
 
     @property
+    def divisors(self) -> list[Expr]:
+        """The formulas that it divides by, at any depth."""
+        found = [atom.args[1] for atom in self.atoms if isinstance(atom, FloorDiv)]
+        return sorted((divisor for divisor in found if isinstance(divisor, Expr)), key=sort_key)
+
+    @property
     def is_linear(self) -> bool:
         """Whether it is a plain sum of multiples of symbols, which is cheap at any length."""
         return not self.depth and len(next(iter(self.terms))) == 1

@@ -11,6 +11,7 @@ from loco.symbolic.conditions import (
     equal,
     junction,
     parts_of,
+    unequal,
 )
 from loco.symbolic.expr import Atom, Dim, Expr, Monomial, Symbol, from_terms
 from loco.symbolic.periodic import read_congruence
@@ -66,6 +67,8 @@ class Facts(Store):
         result = self.reduce(claim)
         if not isinstance(result, Junction) or len(result.parts) > _MAX_PARTS_TO_COMPARE:
             return result
+        if any(not self.decide(unequal(divisor, 0)) for divisor in result.divisors):
+            return result  # one part may be the guard of another's division
         word = result.word
         kept = [self.tidy(part) for part in result.parts]
         for part in reversed(kept.copy()):

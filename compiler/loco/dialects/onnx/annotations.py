@@ -70,9 +70,13 @@ class _Annotator:
         }
         self._rewrite(proto.input, inputs)
         self._rewrite(proto.output, {push.name: type_of(push) for push in graph.outputs} | inputs)
-        for output in proto.output:
-            types.pop(output.name, None)
-        self._list(proto, types, documented)
+        kept = [ValueInfoProto.FromString(info.SerializeToString()) for info in documented.values()]
+        self._rewrite(kept, types)
+        for info in (*proto.output, *kept):
+            types.pop(info.name, None)
+        del proto.value_info[:]
+        proto.value_info.extend(kept)
+        self._append(proto, types)
         for node in graph.nodes:
             if node.schema.region_names:
                 for region in node.regions:
@@ -80,18 +84,7 @@ class _Annotator:
                     if not source.is_in_function:
                         self.annotate(region, source.proto)
 
-    def _list(
-        self,
-        proto: GraphProto,
-        types: dict[str | None, Type],
-        documented: dict[str, ValueInfoProto],
-    ) -> None:
-        kept = [ValueInfoProto.FromString(info.SerializeToString()) for info in documented.values()]
-        self._rewrite(
-            kept, {info.name: types.pop(info.name) for info in kept if info.name in types}
-        )
-        del proto.value_info[:]
-        proto.value_info.extend(kept)
+    def _append(self, proto: GraphProto, types: dict[str | None, Type]) -> None:
         append, templates = proto.value_info.append, self._templates
         for name, type_ in types.items():
             info = templates[type_]

@@ -253,10 +253,8 @@ def test_a_size_on_which_the_spec_and_the_runtime_differ_is_left_open(body):
 
 
 def test_a_condition_guards_its_divisor():
-    body = "s = Shape(x) t = Concat<axis=0>(a, s) r = Reshape(z, t) y = Abs(r)"
-    agrees_with_runtime(
-        model("float[n] x, float[2, 3] z", body, ints(a=[-1])), exact=False, sizes=(0, 2)
-    )
+    body = "s = Shape<start=1>(x) m = Min(s, b) t = Concat<axis=0>(m, a) y = Reshape(x, t)"
+    agrees_with_runtime(model("float[2, n] x", body, ints(a=[-1], b=[3])), sizes=(0, 1, 6))
 
 
 def test_formulas_hold_with_an_empty_cache():

@@ -231,7 +231,7 @@ def pooled(context: Context, node: Pool | MaxPool, dims: Dims | None) -> Dims:
 def _require_agreement(context: Context, window: Window, size: Dim) -> None:
     """Where a window does not fit, the spec rounds down and onnxruntime towards zero."""
     needed = window.extent - window.before - window.after
-    is_empty = needed != window.stride and equal(size, needed - window.stride)
+    is_empty = equal(size, needed - window.stride)
     context.require((size >= needed) | is_empty, f"a window of {window.extent} does not fit")
 
 
