@@ -79,7 +79,7 @@ def _spread(engine: Engine, graph: Graph, gainers: set[Node]) -> set[Node]:
     context, types = engine.context, engine.types
     changed: set[Value] = set()
     for node in graph.nodes:
-        if changed.isdisjoint(node.operands) and node not in gainers:
+        if node in engine.errors or (changed.isdisjoint(node.operands) and node not in gainers):
             continue
         context.mint_for(node, anew=True)
         old = [context.type_with_items(result) for result in node.results]

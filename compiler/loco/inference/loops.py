@@ -13,6 +13,7 @@ from loco.symbolic import (
     Expr,
     Symbol,
     all_of,
+    any_of,
     ceil_div,
     equal,
     maximum,
@@ -80,7 +81,12 @@ def infer_loop(
     if enters == 0 or limit == 0:
         return LoopResult(initial, None, 0, initial)
     induction = _Induction(context, initial, body, limit)
-    trip, last = induction.solve()
+    try:
+        trip, last = induction.solve()
+    except ShapeError:
+        if not _can_be_skipped(context, enters, limit):
+            raise
+        return LoopResult(initial, None, 0, initial)
     count = limit if trip.proceeds == 1 else None
     if last is not None and enters is not None:
         count, enters = _counted(context, last, enters), 1
@@ -89,6 +95,17 @@ def infer_loop(
     finals = [induction.on_exit(type_, {induction.index: trips}) for type_ in induction.invariant]
     extras = [induction.on_exit(type_, {}) for type_ in trip.extras]
     return LoopResult(finals, extras, trips, induction.invariant)
+
+
+def _can_be_skipped(context: Context, enters: Dim | None, limit: Dim | None) -> bool:
+    """Require input sizes at which a body that cannot run is never entered, if there are any."""
+    counts = [count for count in (enters, limit) if isinstance(count, Expr)]
+    named = [count for count in counts if all(symbol.serial is None for symbol in count.symbols)]
+    try:
+        context.require(any_of(equal(count, 0) for count in named))
+    except ShapeError:
+        return False
+    return True
 
 
 def _counted(context: Context, last: Dim, enters: Dim) -> Dim:

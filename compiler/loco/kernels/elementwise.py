@@ -74,7 +74,15 @@ def _decided(reasoner: Reasoner, claim: Claim) -> Dim:
 
 
 def _comparison(numeric: Callable[..., Any], claim: Callable[[Any, Any], Claim]) -> Elementwise:
-    return Elementwise(numeric, lambda reasoner, a, b: _decided(reasoner, claim(a, b)))
+    def on_floats(reasoner: Reasoner, first: Item, second: Item) -> Item:
+        difference = floats.difference(reasoner, first, second)
+        return None if difference is None else _decided(reasoner, claim(difference, 0))
+
+    return Elementwise(numeric, lambda reasoner, a, b: _decided(reasoner, claim(a, b)), on_floats)
+
+
+def _extremum(numeric: Callable[..., Any], pick: Callable[[Dim, Dim], Dim]) -> Elementwise:
+    return Elementwise(numeric, _plain(pick), lambda _, a, b: floats.extremum(a, b, pick))
 
 
 def _integer_division(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
@@ -145,10 +153,14 @@ floor_divide = Elementwise(_integer_division(np.floor_divide), _floor_divide)
 floor_mod = Elementwise(_integer_division(np.mod), _remainder(_floor_divide))
 truncating_mod = Elementwise(_integer_division(np.fmod), _remainder(_truncating_divide))
 power = Elementwise(_numeric_power, _power, _float_power)
-minimum = Elementwise(np.minimum, _plain(symbolic.minimum))
-maximum = Elementwise(np.maximum, _plain(symbolic.maximum))
+minimum = _extremum(np.minimum, symbolic.minimum)
+maximum = _extremum(np.maximum, symbolic.maximum)
 negative = Elementwise(np.negative, _plain(operator.neg), lambda _, a: floats.multiply(a, -1))
-absolute = Elementwise(np.abs, lambda _, a: symbolic.maximum(a, -a))
+absolute = Elementwise(
+    np.abs,
+    lambda _, a: symbolic.maximum(a, -a),
+    lambda _, a: floats.extremum(a, floats.multiply(a, -1), symbolic.maximum),
+)
 sign = Elementwise(np.sign, lambda _, a: symbolic.minimum(symbolic.maximum(a, -1), 1))
 relu = Elementwise(lambda x: np.maximum(x, x.dtype.type(0)), lambda _, a: symbolic.maximum(a, 0))
 floor = Elementwise(np.floor, lambda _, a: a, lambda r, a: floats.rounded(r, a, "floor"))

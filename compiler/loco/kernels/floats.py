@@ -1,5 +1,7 @@
 """Float arithmetic on sizes, kept symbolic only where it equals what the hardware computes."""
 
+import operator
+from collections.abc import Callable
 from fractions import Fraction
 from math import floor, isfinite, lcm
 
@@ -11,6 +13,7 @@ from loco.types import DType, FloatSize, Item
 
 _SIGNIFICAND_BITS = {"float32": 24, "float64": 53}
 _MAX_DENOMINATOR = 4096
+_QUOTIENT = ("floor", "ceil")  # the roundings that survive a division
 
 
 def from_integer(size: Dim, dtype: DType) -> Item:
@@ -35,14 +38,44 @@ def _result(numerator: Dim, denominator: int, a: FloatSize, b: FloatSize) -> Flo
     return FloatSize(numerator, denominator, a.bits, (*a.peaks, *b.peaks, numerator))
 
 
-def add(first: Item, second: Item, sign: int = 1) -> Item:
-    """`first + sign*second`."""
-    a, b = _exact(first, second), _exact(second, first)
+def _combined(
+    a: FloatSize | None, b: FloatSize | None, combine: Callable[[Dim, Dim], Dim]
+) -> FloatSize | None:
+    """Apply a function to the numerators, over a common denominator."""
     if a is None or b is None or max(a.denominator, b.denominator) > _MAX_DENOMINATOR:
         return None
     common = lcm(a.denominator, b.denominator)
     scaled = a.numerator * (common // a.denominator), b.numerator * (common // b.denominator)
-    return _result(scaled[0] + sign * scaled[1], common, a, b)
+    return _result(combine(*scaled), common, a, b)
+
+
+def add(first: Item, second: Item, sign: int = 1) -> Item:
+    """`first + sign*second`."""
+    is_quotient = isinstance(first, FloatSize) and first.roundings == _QUOTIENT
+    a = first if isinstance(first, FloatSize) and is_quotient else _exact(first, second)
+    total = _combined(a, _exact(second, first), lambda x, y: x + sign * y)
+    if a is None or total is None or not is_quotient:
+        return total
+    # As in floor(n/3 + 1). A whole sum has exact parts; with room to spare, no other turns whole.
+    peaks = (*total.peaks, a.numerator * (total.denominator // a.denominator))
+    return attrs.evolve(total, peaks=tuple(4 * peak for peak in peaks), roundings=_QUOTIENT)
+
+
+def extremum(first: Item, second: Item, pick: Callable[[Dim, Dim], Dim]) -> Item:
+    """The least or greatest of two floats, as `pick` chooses."""
+    return _combined(_exact(first, second), _exact(second, first), pick)
+
+
+def difference(reasoner: Reasoner, first: Item, second: Item) -> Dim | None:
+    """An integer with the sign of `first - second`, or None if no formula is safe."""
+    exact = _combined(_exact(first, second), _exact(second, first), operator.sub)
+    return exact.numerator if exact is not None and _fits(reasoner, exact) else None
+
+
+def _fits(reasoner: Reasoner, value: FloatSize) -> bool:
+    # The largest peak comes last, and assuming it first makes the others follow.
+    ends = (end for peak in reversed(value.peaks) for end in (peak, -peak))
+    return all(reasoner.assume_at_most(end, 2**value.bits) for end in ends)
 
 
 def multiply(first: Item, second: Item) -> Item:
@@ -78,7 +111,7 @@ def divide(first: Item, second: Item) -> Item:
     if b.numerator.bit_count() == 1:
         return _result(numerator, denominator, a, b)
     # A correctly rounded quotient of small integers is whole only if the true quotient is.
-    return attrs.evolve(_result(numerator, denominator, a, b), roundings=("floor", "ceil"))
+    return attrs.evolve(_result(numerator, denominator, a, b), roundings=_QUOTIENT)
 
 
 def to_integer(reasoner: Reasoner, item: Item, rounding: str) -> Dim | None:
@@ -92,11 +125,8 @@ def to_integer(reasoner: Reasoner, item: Item, rounding: str) -> Dim | None:
         rounding = "floor"
     if value.roundings == ("floor",) and not (rounding == "floor" and is_positive):
         return None
-    limit = 2**value.bits
-    # The largest peak comes last, and assuming it first makes the others follow.
-    for peak in reversed(value.peaks):
-        if not (reasoner.assume_at_most(peak, limit) and reasoner.assume_at_most(-peak, limit)):
-            return None
+    if not _fits(reasoner, value):
+        return None
     if rounding == "trunc":
         return maximum(numerator, 0) // denominator - maximum(-numerator, 0) // denominator
     return numerator // denominator if rounding == "floor" else ceil_div(numerator, denominator)

@@ -14,6 +14,7 @@ from loco.symbolic.expr import (
     Symbol,
     linear_combination,
     map_atoms,
+    total,
 )
 from loco.symbolic.store import Interval, Store
 
@@ -187,6 +188,10 @@ class _Search:
             cases = (self.lower(weight * arg + rest, goal, used) for arg in atom.args)
             if sign == atom.sign:
                 yield from cases
+                # The greatest is also at least the mean, which shows that max(x, -x) >= 0.
+                yield self._scaled(
+                    weight * total(atom.args) + rest * len(atom.args), len(atom.args), goal, used
+                )
                 return
             worst = INF
             for bound in cases:

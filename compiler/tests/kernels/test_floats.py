@@ -17,8 +17,10 @@ RUNS = [{"a": size} for size in SIZES]
 
 FRACTION = st.builds(lambda n, d: n / d, st.integers(1, 20), st.integers(1, 20))
 CONSTANT = FRACTION | st.sampled_from([0.5, 1.5, 2.0, 3.0, 0.1, 0.7, 1e-3, 1e7, 0.0, -1.0, -0.25])
-STEP = st.tuples(st.sampled_from(["multiply", "divide", "add", "subtract"]), CONSTANT) | st.tuples(
-    st.sampled_from(["floor", "ceil", "negative", "float32", "float64"]), st.none()
+STEP = st.tuples(
+    st.sampled_from(["multiply", "divide", "add", "subtract", "minimum", "maximum"]), CONSTANT
+) | st.tuples(
+    st.sampled_from(["floor", "ceil", "negative", "absolute", "float32", "float64"]), st.none()
 )
 
 
@@ -40,6 +42,25 @@ def test_a_chain_of_float_steps(length, size, start, data):
 )
 def test_changes_of_precision(start, steps):
     check_chain(A, start, steps)
+
+
+@given(st.integers(1, 20), CONSTANT, st.sampled_from(["floor", "ceil"]))
+def test_a_quotient_plus_a_constant(divisor, addend, rounding):
+    check_chain(A - 7, "float32", [("divide", divisor), ("add", addend), (rounding, None)])
+
+
+@given(st.sampled_from(["less", "equal", "greater_equal"]), CONSTANT | st.just(2.0**24))
+def test_comparisons(name, constant):
+    def ours(reasoner, size):
+        value = kernels.cast(reasoner, np.array([size], object), loco.float32)
+        return getattr(kernels, name)(reasoner, value, np.array([constant], np.float32))[0]
+
+    check(
+        ours,
+        lambda size: int(getattr(np, name)(np.float32(size), np.float32(constant))),
+        A,
+        runs=RUNS,
+    )
 
 
 def check_chain(size, start, steps):

@@ -64,6 +64,7 @@ def test_stacked_windows_give_one_division():
         ([], "h*w >= h", None),
         ([], "h % 7 <= 6", True),
         ([], "h//2 <= h", True),
+        ([], "max(a - b, b - a) >= 0", True),
         ([], "min(a, b) <= max(a, h)", True),
         ([], "h + 1 == 0", False),
         (["a + b >= 1", "h >= 1"], "h*a + h*b >= 1", True),

@@ -218,6 +218,34 @@ EXACT = {
         model("float[n] x, float[4, 2] table", "s = Shape(x) y = Slice(table, a, s)", ints(a=[0])),
         ["min(n, 4)", 2],
     ),
+    "arange as NonZero of ones": (
+        model(
+            "float[n] x", "s = Shape(x) o = ConstantOfShape<value = int64[1] {1}>(s) y = NonZero(o)"
+        ),
+        [1, "n"],
+    ),
+    "a constant mask": (
+        model(ROWS, "y = Compress<axis=0>(x, m)", "bool[3] m = {0, 1, 1}"),
+        ["min(n, 3) - min(n, 1)", 4],
+    ),
+    "a shape built as a list": (
+        model(
+            ROWS,
+            "n = Size(x) e = SequenceConstruct(a) q = SequenceInsert(e, n) "
+            "t = ConcatFromSequence<axis=0, new_axis=1>(q) y = ConstantOfShape(t)",
+            ints(a=3),
+        ),
+        [3, "4*n"],
+    ),
+    "a window count in floats": (
+        model(
+            "float[n] x",
+            "s = Shape(x) f = Cast<to=1>(s) d = Div(f, a) e = Add(d, b) g = Floor(e) "
+            "h = Min(g, a) t = Cast<to=7>(h) y = ConstantOfShape(t)",
+            "float a = {3}, float b = {1}",
+        ),
+        ["min(n//3 + 1, 3)"],
+    ),
     "an uneven split": (model(ROWS, "z, y = Split<num_outputs=2>(x)"), ["n - (n + 1)//2", 4]),
     "the frames of an STFT": (
         model("float[1, n, 1] x", "y = STFT(x, a, , b)", ints(a=2, b=4)),
@@ -287,6 +315,16 @@ def test_a_loop_with_unknown_trips_is_not_reported_after_one():
     )
     rows, columns = dims_by_name(agrees_with_runtime(proto, exact=False, k=3).graph)["y"]
     assert (rows[:3], columns) == ("unk", 4)
+
+
+def test_a_body_that_cannot_run_is_an_error_unless_some_sizes_skip_it():
+    broken = "next = MatMul(acc, wide)"
+    inputs, constants = f"{ROWS}, float[5, 5] wide", ints(a=0, b=3) + ", bool yes = {1}"
+    count = "s = Shape(x) n = Gather(s, a) k = Sub(n, b) y = "
+    with pytest.raises(loco.ShapeError, match="inside Loop"):
+        infer_shapes(model(inputs, count + loop("n", broken), constants))
+    annotated = infer_shapes(model(inputs, count + loop("k", broken), constants))
+    assert [c["expr"] for c in conditions_of(annotated)] == ["n <= 3"]
 
 
 def test_one_mask_has_one_count():

@@ -120,15 +120,28 @@ def _position(
     return position
 
 
+def _with_items(context: Context, operand: Value) -> TensorType:
+    """Scripted exports build a shape as a list of sizes, so a sequence keeps small values."""
+    whole = context.type_with_items(operand)
+    return whole if isinstance(whole, TensorType) else context.tensor(operand)
+
+
+def _joined(tensors: Sequence[TensorType], result: TensorType) -> TensorType:
+    """Give the result of joining scalars or vectors their elements."""
+    if not result.is_small or result.rank > 1 or any(tensor.items is None for tensor in tensors):
+        return result
+    return result.with_items(tuple(item for tensor in tensors for item in tensor.items or ()))
+
+
 class ContainerRules(OnnxRule):
     def visit_SequenceEmpty(self, node: SequenceEmpty, context: Context) -> Results:
         return SequenceType(from_onnx(node.dtype), None, 0, ())
 
     def visit_SequenceConstruct(self, node: SequenceConstruct, context: Context) -> Results:
-        return sequence_of(map(context.tensor, node.inputs))
+        return sequence_of(_with_items(context, x) for x in node.inputs)
 
     def visit_SequenceInsert(self, node: SequenceInsert, context: Context) -> Results:
-        old, new = sequence_type(context, node.sequence), context.tensor(node.tensor)
+        old, new = sequence_type(context, node.sequence), _with_items(context, node.tensor)
         if old.dtype and new.dtype and old.dtype is not new.dtype:
             raise ShapeError(f"dtypes differ: {old.dtype} and {new.dtype}")
         if old.tensors is not None and (count := len(old.tensors)) < _MAX_LISTED:
@@ -189,10 +202,11 @@ class ContainerRules(OnnxRule):
     def visit_ConcatFromSequence(self, node: ConcatFromSequence, context: Context) -> Results:
         sequence = sequence_type(context, node.sequence)
         if sequence.tensors and not node.new_axis:
-            return TensorType(sequence.dtype, concatenated(context, sequence.tensors, node.axis))
+            joined = concatenated(context, sequence.tensors, node.axis)
+            return _joined(sequence.tensors, TensorType(sequence.dtype, joined))
         if sequence.tensors and all(tensor.known_dims is not None for tensor in sequence.tensors):
             stacked = shapes.stack(context, [tensor.dims for tensor in sequence.tensors], node.axis)
-            return TensorType(sequence.dtype, stacked)
+            return _joined(sequence.tensors, TensorType(sequence.dtype, stacked))
         one = any_tensor(context, sequence)
         if sequence.dims is None:
             return one

@@ -18,9 +18,12 @@ from loco import (
     string,
 )
 from loco.dialects.onnx.ops.base import ONNX, OnnxNode, OnnxOp, OnnxRule
+from loco.dialects.onnx.ops.generators import ConstantOfShape
 from loco.dialects.onnx.ops.reshaping import Expand, Transpose, View
 from loco.dialects.onnx.ops.unary import Cast, Identity
-from loco.symbolic import Expr, maximum, minimum, product
+from loco.symbolic import maximum, minimum, product, total
+
+_MAX_STRETCHES = 8  # of true elements in a constant mask, for a formula in the axis's size
 
 
 @op(ONNX)
@@ -85,13 +88,15 @@ class StringSplit(OnnxNode):
 def _count_true(context: Context, mask: Value, limit: Dim) -> Dim:
     """How many of the first `limit` elements are not zero."""
     data = context.constant(mask)
-    if (
-        data is None
-        or data.dtype.kind == "O"
-        or (isinstance(limit, Expr) and not context.proves(limit >= data.size))
-    ):
+    if data is None or data.dtype.kind == "O":
         return context.fresh(0, limit)
-    return int(np.count_nonzero(data.ravel()[: limit if isinstance(limit, int) else None]))
+    if isinstance(limit, int):
+        return int(np.count_nonzero(data[:limit]))
+    edges = np.flatnonzero(np.diff(data != 0, prepend=False, append=False)).tolist()
+    if len(edges) > 2 * _MAX_STRETCHES:
+        return context.fresh(0, limit)
+    stretches = zip(edges[::2], edges[1::2], strict=True)
+    return total(minimum(limit, end) - minimum(limit, start) for start, end in stretches)
 
 
 def _same_elements(context: Context, value: Value) -> Value:
@@ -108,12 +113,15 @@ class SelectionRules(OnnxRule):
         dims = context.tensor(node.x).known_dims
         if not dims:  # for a scalar the spec has no rows, and onnxruntime has one
             return TensorType(int64, context.fresh_dims(2))
-        data = context.constant(node.x)
-        if data is None or data.dtype.kind == "O":
-            count = context.fresh_for(_same_elements(context, node.x), "non-zeros", product(dims))
-        else:
-            count = int(np.count_nonzero(data))
-        return TensorType(int64, (len(dims), count))
+        data, source = context.constant(node.x), _same_elements(context, node.x)
+        if data is not None and data.dtype.kind != "O":
+            return TensorType(int64, (len(dims), int(np.count_nonzero(data))))
+        if isinstance(source, ConstantOfShape):  # how torch exported arange before opset 11
+            count = product(dims) if source.value is not None and source.value.array.any() else 0
+            return TensorType(
+                int64, (len(dims), count), span=(0, count - 1) if len(dims) == 1 else None
+            )
+        return TensorType(int64, (len(dims), context.fresh_for(source, "non-zeros", product(dims))))
 
     def visit_Compress(self, node: Compress, context: Context) -> Results:
         x = context.tensor(node.x)
