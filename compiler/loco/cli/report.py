@@ -4,8 +4,7 @@ from collections import Counter
 from typing import Any
 
 from loco import Graph, Literal, Pull, Push, TensorType, Type, Value, conditions, type_of
-from loco.inference import input_type, provided_rules
-from loco.inference.rule import rule_for
+from loco.inference import input_type, provided_rules, rule_for
 from loco.ir import walk
 from loco.types import OptionalType, SequenceType, expressions_in
 

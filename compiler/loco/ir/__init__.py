@@ -9,7 +9,7 @@ from loco.ir.graph import Graph
 from loco.ir.location import Location
 from loco.ir.node import Node, Op, Value
 from loco.ir.ordering import by_position
-from loco.ir.schema import Field, Schema, op
+from loco.ir.schema import Field, Schema, op, options_of
 from loco.ir.traversal import enclosing_graphs, has_effects, postorder, walk
 from loco.ir.verifier import Fault, conforms, verify
 from loco.ir.visitor import Visitor
@@ -37,6 +37,7 @@ __all__ = [
     "enclosing_graphs",
     "has_effects",
     "op",
+    "options_of",
     "postorder",
     "verify",
     "walk",

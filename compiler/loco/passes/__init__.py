@@ -11,6 +11,7 @@ from loco.passes.canonical import (
 from loco.passes.dead_nodes import RemoveDeadNodes
 from loco.passes.duplicates import MergeDuplicates
 from loco.passes.folding import FoldConstants
+from loco.passes.regions import branch_taken, inline
 from loco.passes.sizes import MergeSizes
 from loco.passes.transfers import MergeTransfers
 
@@ -25,5 +26,7 @@ __all__ = [
     "RemoveForwards",
     "SimplifyReshapes",
     "SinkDecodes",
+    "branch_taken",
+    "inline",
     "standard_passes",
 ]

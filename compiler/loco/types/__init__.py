@@ -4,6 +4,7 @@ from loco.types.dtypes import DType
 from loco.types.floats import FloatSize
 from loco.types.lattice import join, meet, sequence_of, shared_dims
 from loco.types.ranges import ShapeRange, dim_range
+from loco.types.raw import from_raw
 from loco.types.shape import Domain, Shape
 from loco.types.sizes import byte_size, fit_shape, is_valid_shape, item_count
 from loco.types.tensor import Array, Tensor
@@ -38,6 +39,7 @@ __all__ = [
     "dim_range",
     "expressions_in",
     "fit_shape",
+    "from_raw",
     "is_valid_shape",
     "item_count",
     "join",

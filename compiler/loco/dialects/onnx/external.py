@@ -11,7 +11,7 @@ from onnx import TensorProto
 
 from loco import Array, Declined
 from loco.dialects.onnx.dtypes import from_onnx
-from loco.types.raw import from_raw
+from loco.types import from_raw
 
 _MIN_MAPPED_BYTES = 2**16
 

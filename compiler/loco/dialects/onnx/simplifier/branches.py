@@ -5,7 +5,7 @@ from onnx import NodeProto
 from loco import Graph, Node, Pull, Value
 from loco.dialects.onnx.ops.control import Custom, If
 from loco.ir import walk
-from loco.passes.regions import branch_taken, inline
+from loco.passes import branch_taken, inline
 from loco.rewrite import Pass, Replacement, Rewriter
 
 

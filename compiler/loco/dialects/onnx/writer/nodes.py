@@ -12,8 +12,7 @@ from loco.dialects.onnx.ops.control import Call, Custom
 from loco.dialects.onnx.tensors import StoredTensor
 from loco.dialects.onnx.type_protos import write_type
 from loco.dialects.onnx.writer.names import Names
-from loco.ir import Field
-from loco.ir.schema import options_of
+from loco.ir import Field, options_of
 
 _ATTRIBUTE_TYPES: dict[object, AttributeProto.AttributeType] = {
     int: AttributeProto.INT,
