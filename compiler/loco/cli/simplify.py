@@ -79,7 +79,7 @@ def _checked(
     from loco.dialects.onnx.writer import write_model
 
     progress.stage = "checking"
-    unedited = model.reread()
+    unedited = model.reread(assume=True)  # this finds more of what the sizes must meet
     unedited.check()
     if model.arguments.input:  # as stored, it would refuse the new shapes
         original = write_model(unedited.graph)

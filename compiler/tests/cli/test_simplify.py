@@ -135,3 +135,16 @@ def test_progress_shows_on_a_terminal_and_is_wiped(monkeypatch):
         assert shown.wait(30)
     assert terminal.getvalue().startswith("\rfolding (")
     assert terminal.getvalue().endswith(" \r")
+
+
+def test_the_check_survives_a_size_at_which_the_runtime_crashes(tmp_path, capsys):
+    text = """<ir_version: 8, opset_import: ["": 18]>
+    g (float[a, b, 2] x, float[c, b, 2] z) => (float[?, ?, ?] y) {
+        y = Einsum<equation = "ibd,jbd->bij">(x, z)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "in.onnx")
+    assert (
+        main(["simplify", str(tmp_path / "in.onnx"), "-o", str(tmp_path / "out.onnx"), "--check"])
+        == 0
+    )
+    assert "same outputs" in capsys.readouterr().out

@@ -1,26 +1,18 @@
 """Compares a model with its simplified form in onnxruntime."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import ModelProto, NodeProto, helper
 
-from loco import Array, FormatError, Graph
+from loco import FormatError, Graph
 from loco.dialects.onnx.ops.base import ONNX
 from loco.dialects.onnx.simplifier.census import all_nodes
+from loco.dialects.onnx.simplifier.runtime import Runtime, RuntimeFailure
 from loco.dialects.onnx.simplifier.sampling import Sizes, sample_input, sample_sizes
-
-try:
-    import onnxruntime
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "checking a model needs the check extra: pip install 'loco-ir[check]'", name=error.name
-    ) from error
-
-_FATAL_ONLY = 4
-_Runner = Callable[[dict[str, Array]], list[Any]]
 
 
 class Trial(NamedTuple):
@@ -48,57 +40,46 @@ def compare(
     Raises:
         FormatError: If onnxruntime cannot load the original.
     """
-    comparison = _Comparison(original, simplified, graph, folder)
-    for first, *stand_ins in sample_sizes(graph):
-        trial = comparison.run(first)
-        others = map(comparison.run, stand_ins if trial.refusal else ())
-        yield next((other for other in others if not other.refusal), trial)
+    with closing(Runtime(folder)) as runtime:
+        comparison = _Comparison(original, simplified, graph, runtime)
+        for first, *stand_ins in sample_sizes(graph):
+            trial = comparison.run(first)
+            others = map(comparison.run, stand_ins if trial.refusal else ())
+            yield next((other for other in others if not other.refusal), trial)
 
 
 class _Comparison:
     def __init__(
-        self, original: ModelProto, simplified: ModelProto, graph: Graph, folder: Path
+        self, original: ModelProto, simplified: ModelProto, graph: Graph, runtime: Runtime
     ) -> None:
-        self._original, self._simplified, self._folder = original, simplified, folder
+        self._original, self._simplified, self._runtime = original, simplified, runtime
         defaults = {tensor.name for tensor in original.graph.initializer}
         self._pulls = [pull for pull in graph.inputs if pull.name not in defaults]
         self._random = np.random.default_rng(0)
-        self._run_original: _Runner | None = None
-        self._run_simplified: _Runner | None = None
 
     def run(self, sizes: Sizes) -> Trial:
         feeds = {pull.name or "": sample_input(pull, sizes, self._random) for pull in self._pulls}
+        runtime = self._runtime
         try:
-            self._run_original = self._run_original or _load(self._original, self._folder)
-        except Exception as error:  # onnxruntime's errors have no common base
+            if "original" not in runtime.loaded:
+                runtime.load("original", _seeded(self._original))
+        except RuntimeFailure as error:
             raise FormatError(f"onnxruntime cannot load the original: {error}") from None
         try:
-            expected = self._run_original(feeds)
-        except Exception as error:
+            expected = runtime.run("original", feeds)
+        except RuntimeFailure as error:
             if any(map(_is_random, all_nodes(self._original))):
-                self._run_original = self._run_simplified = None  # their generators are out of step
-            return Trial(sizes, refusal=str(error).strip())
+                runtime.loaded.clear()  # their generators are out of step
+            return Trial(sizes, refusal=str(error))
         try:
-            self._run_simplified = self._run_simplified or _load(self._simplified, self._folder)
-            found = self._run_simplified(feeds)
-        except Exception as error:
-            return Trial(sizes, difference=f"it fails: {str(error).strip()}")
+            if "simplified" not in runtime.loaded:
+                runtime.load("simplified", _seeded(self._simplified))
+            found = runtime.run("simplified", feeds)
+        except RuntimeFailure as error:
+            return Trial(sizes, difference=f"it fails: {error}")
         pairs = zip(self._original.graph.output, expected, found, strict=True)
         faults = [f"{info.name!r} {fault}" for info, a, b in pairs if (fault := _difference(a, b))]
         return Trial(sizes, difference="; ".join(faults) or None)
-
-
-def _load(model: ModelProto, folder: Path) -> _Runner:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = _FATAL_ONLY
-    # Fusions depend on the graph's form and round differently, which would blur the comparison.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry(
-        "session.model_external_initializers_file_folder_path", str(folder.absolute())
-    )
-    content = _seeded(model).SerializeToString()
-    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-    return lambda feeds: list(session.run(None, feeds))
 
 
 def _seeded(model: ModelProto) -> ModelProto:

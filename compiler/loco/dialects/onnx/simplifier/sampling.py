@@ -18,7 +18,7 @@ _MAX_SEARCH = 1024
 def sample_sizes(graph: Graph) -> Iterator[list[Sizes]]:
     """Sizes for the input dims of an inferred graph: ones, two unequal sets, and each dim empty.
 
-    Each is moved to the nearest that meets the graph's conditions. Each comes with stand-ins in
+    Each is moved to the nearest that meets what the graph requires. Each comes with stand-ins in
     which one dim is the sum of the others, as a decoder's mask has to be without saying so.
     """
     exprs = [expr for pull in graph.inputs for expr in expressions_in(pull.type)]
@@ -29,7 +29,8 @@ def sample_sizes(graph: Graph) -> Iterator[list[Sizes]]:
         large[symbols[0]] = 3  # most likely the batch
     empty = [small | {symbol: 0} for symbol in symbols[:_MAX_VARIED_DIMS]]
     facts = Facts(symbols)
-    for condition in (*graph.declared, *[item.condition for item in conditions(graph)]):
+    required = [item.condition for item in conditions(graph) if item.kind == "requires"]
+    for condition in (*graph.declared, *required):
         facts.learn(condition)
     seen = []
     for wanted in (small, large, dict.fromkeys(symbols, 1), *empty):
