@@ -1,6 +1,7 @@
 """Parses the command line, and turns every failure into a message and an exit code."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -12,6 +13,7 @@ from loco.cli.terminal import printable
 
 _COMMANDS = {"infer": infer, "simplify": simplify, "explain": explain, "print": show, "draw": draw}
 _MAX_ERRORS_SHOWN = 10
+_ALLOCATIONS_PER_COLLECTION = 50_000  # classes and nodes all stay alive, so looking is wasted
 
 INCONSISTENT, UNUSABLE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 
@@ -43,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
         arguments = _parser().parse_args(argv)
         status: int = arguments.run(arguments)
@@ -72,6 +76,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if error.filename is None:
             _abandon_stdout()
         return UNUSABLE
+    finally:
+        gc.set_threshold(*thresholds)
     return status
 
 

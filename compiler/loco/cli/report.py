@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from loco import Graph, Literal, Pull, Push, TensorType, Type, Value, conditions, type_of
-from loco.inference import input_type, provided_rules, rule_for
+from loco.inference import input_type, provided_rules, rule_for, types_of
 from loco.ir import walk
 from loco.types import OptionalType, SequenceType, expressions_in
 
@@ -64,7 +64,7 @@ def precision(type_: Type) -> str:
 def tally(graph: Graph) -> Counter[str]:
     """How many computed values have each precision."""
     counts: Counter[str] = Counter()
-    for type_, count in Counter(map(type_of, computed_values(graph))).items():
+    for type_, count in Counter(map(types_of(graph).__getitem__, computed_values(graph))).items():
         counts[precision(type_)] += count
     return counts
 
