@@ -4,6 +4,8 @@ import gc
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 import loco
 from toy import Concat, Halves, Unique, dims, infer
 
@@ -28,6 +30,16 @@ def test_separate_graphs_work_in_separate_threads():
     finally:
         sys.setswitchinterval(interval)
     assert results == [([f"2*{n} + {n}//2", "4"], [f"{n} % 2 == 0"]) for n in names]
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_the_collector_is_left_as_it_was(is_enabled):
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        build_and_infer("n")
+        assert gc.isenabled() is is_enabled
+    finally:
+        gc.enable()
 
 
 def test_dropped_graphs_leave_nothing_behind():

@@ -5,6 +5,7 @@ import heapq
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from loco.garbage import collector_paused
 from loco.inference.contract import Constraint, contract
 from loco.inference.engine import FAILED, Engine
 from loco.inference.fixpoint import settle
@@ -22,6 +23,7 @@ class Inference:
     and owes nothing to a fact that was stated after it.
     """
 
+    @collector_paused()
     def __init__(self, graph: Graph, rules: Sequence[ShapeInferenceRule], assume: bool) -> None:
         self.graph = graph
         self.engine = Engine(rules, assume=assume)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from loco.errors import GraphError
+from loco.garbage import collector_paused
 from loco.ir import copying, traversal
 from loco.ir.builtin import Pull, Push
 from loco.ir.checks import check_new, check_regions, check_value, checked_operands
@@ -271,6 +272,7 @@ class Graph(Region):
         """The nodes that an output or an effect depends on, in order."""
         return traversal.active_nodes(self)
 
+    @collector_paused()
     def clone(self) -> Graph:
         """An independent copy, with nothing inferred. Constants and annotations are shared."""
         copy = Graph(self.name)

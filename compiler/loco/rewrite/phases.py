@@ -5,6 +5,7 @@ import enum
 from collections.abc import Iterable
 from typing import ClassVar
 
+from loco.garbage import collector_paused
 from loco.inference import ShapeInferenceRule
 from loco.ir import Graph
 from loco.rewrite.errors import RewriteError
@@ -26,6 +27,7 @@ class Pass(abc.ABC):
     def rewrite(self, rewriter: Rewriter) -> bool:
         """Transform `rewriter.root`, and say whether anything changed."""
 
+    @collector_paused()
     def run(self, graph: Graph, *rules: ShapeInferenceRule) -> bool:
         """Transform a graph, and say whether anything changed.
 

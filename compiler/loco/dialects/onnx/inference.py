@@ -8,10 +8,12 @@ from onnx import ModelProto
 from loco import FormatError, apply
 from loco.dialects.onnx.annotations import annotate
 from loco.dialects.onnx.reader import read_model
+from loco.garbage import collector_paused
 from loco.inference import provided_rules
 from loco.symbolic import Claim, DimLike
 
 
+@collector_paused()
 def infer_shapes(
     model: ModelProto,
     *,

@@ -17,6 +17,7 @@ from loco.dialects.onnx.ops.control import Call, Custom
 from loco.dialects.onnx.recipes import Recipe, canonical_domain, class_for, recipe_for
 from loco.dialects.onnx.scopes import captured_names, describe, in_order
 from loco.dialects.onnx.tensors import read_sparse_tensor, read_tensor
+from loco.garbage import collector_paused
 from loco.symbolic import DimLike
 
 _MAX_REMEMBERED_BYTES = 1024  # larger attributes are weights, which do not repeat
@@ -43,6 +44,7 @@ class Source:
     is_in_function: bool
 
 
+@collector_paused()
 def read_model(
     model: ModelProto,
     *,
