@@ -133,7 +133,7 @@ def _unconditional(
     assumed: list[Claim] = []
     certain: Facts | None = None
     for kind, condition, node in stated:
-        if kind == "assumes" and _follows_from_non_empty_inputs(condition):
+        if kind == "assumes" and not _is_a_cap(condition):
             assumed.append(condition)
         elif kind == "requires" and assumed and not _is_about_data(condition):
             if certain is None:
@@ -147,8 +147,11 @@ def _unconditional(
     return result
 
 
-def _follows_from_non_empty_inputs(condition: Condition) -> bool:
-    return bool(_knowing(symbol >= 1 for symbol in condition.symbols).decide(condition))
+def _is_a_cap(assumption: Condition) -> bool:
+    """Whether it keeps a size small enough for floats, rather than an input from being empty."""
+    if _knowing(symbol >= 1 for symbol in assumption.symbols).decide(assumption):
+        return False
+    return bool(_knowing(symbol <= 0 for symbol in assumption.symbols).decide(assumption))
 
 
 def _knowing(claims: Iterable[Claim], order: Iterable[Symbol] = ()) -> Facts:

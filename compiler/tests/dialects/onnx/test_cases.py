@@ -285,6 +285,14 @@ def test_a_condition_guards_its_divisor():
     agrees_with_runtime(model("float[2, n] x", body, ints(a=[-1], b=[3])), sizes=(0, 1, 6))
 
 
+def test_a_requirement_is_guarded_by_an_assumption_that_other_facts_have_sharpened():
+    body = (
+        "p, q, r = Split<axis=1, num_outputs=3>(x) s = Shape<start=1>(x) h = Div(s, b) "
+        "t = Concat<axis=0>(h, a) y = Reshape(x, t)"
+    )
+    agrees_with_runtime(model("float[1, n] x", body, ints(a=[-1], b=[2])), sizes=(0, 2, 6))
+
+
 def test_formulas_hold_with_an_empty_cache():
     proto = model(
         "float[p, 4] x, float[s, 4] z",

@@ -142,6 +142,8 @@ class SelectionRules(OnnxRule):
             size = context.fresh() if x.known_dims is None else product(x.dims)
         else:
             size = x.dims[shapes.normalize_axis(node.axis, x.rank)]
+        if data is not None and x.dtype and x.dtype.is_float:
+            data = data.astype(np.float64)  # numpy cannot sort every narrow float
         # Runtimes disagree on whether two NaNs are the same.
         if data is not None and data.size and data.dtype.kind in "biuf" and (data == data).all():
             count: Dim = np.unique(data, axis=node.axis).shape[node.axis or 0]
@@ -178,4 +180,5 @@ class SelectionRules(OnnxRule):
 
     def visit_StringSplit(self, node: StringSplit, context: Context) -> Results:
         dims = context.dims(node.x)
-        return TensorType(string, (*dims, context.fresh())), TensorType(int64, dims)
+        most_parts = 0 if 0 in dims else context.fresh()
+        return TensorType(string, (*dims, most_parts)), TensorType(int64, dims)
