@@ -55,7 +55,9 @@ def process_cost(command, repeats=3):
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     arguments = [sys.executable, "-c", launcher, *map(str, command)]
-    runs = [subprocess.check_output(arguments, env=environment).split() for _ in range(repeats)]
+    with tempfile.TemporaryDirectory() as folder:  # onnxruntime's tool drops files where it fails
+        options = {"env": environment, "cwd": folder}
+        runs = [subprocess.check_output(arguments, **options).split() for _ in range(repeats)]
     return [min(map(float, column)) for column in zip(*runs, strict=True)]
 
 

@@ -10,7 +10,7 @@ def collector_paused() -> Iterator[None]:
     """Put off cycle collection for a block, or as a decorator for a function.
 
     Nearly all that a pass over a graph allocates stays alive, and looking through it again and
-    again doubled the time for large graphs.
+    again doubles the time for large graphs.
     """
     was_enabled = gc.isenabled()
     gc.disable()

@@ -3,7 +3,6 @@
 import ast
 import difflib
 import functools
-import gc
 import os
 import re
 import textwrap
@@ -17,6 +16,7 @@ import attrs
 
 from loco.errors import FormatError, LocoError
 from loco.files import PathLike
+from loco.garbage import collector_paused
 from loco.ir import BUILTIN, Dialect, Field, Graph, Location, Node, Value
 from loco.text.literals import Literals, checked, excerpt, keywords_of
 from loco.text.syntax import VERSION, implied_names, saved_fields, vocabulary
@@ -54,18 +54,6 @@ def dialects_in(text: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes no garbage, and scanning its syntax tree over and over doubles the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 class _LocatedError(FormatError):
     """A fault whose message already gives the line."""
 
@@ -76,7 +64,7 @@ class _Reader:
         self._literals = Literals()
         self._vocabulary: Callable[[Any], dict[str, type]] = functools.cache(vocabulary)
 
-    @_collector_paused()
+    @collector_paused()
     def read(self, text: str) -> Graph:
         statements = self._parse(text)
         with self._at(statements[0].lineno if statements else 1):
