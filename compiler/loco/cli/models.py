@@ -11,10 +11,9 @@ import attrs
 
 from loco import FormatError, Graph, ShapeError, Symbol, TensorType, Value, apply, conditions, equal
 from loco.cli.options import DimRange, parse_dims, parse_inputs
-from loco.inference import provided_rules
+from loco.inference import input_symbols, provided_rules
 from loco.ir import Push, walk
 from loco.symbolic import Claim, Dim, DimLike, Facts, all_of, symbols_of
-from loco.types import expressions_in
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -151,8 +150,7 @@ def _read_text(path: Path, shapes: Shapes) -> Graph:
 
 
 def _declare(graph: Graph, ranges: Sequence[DimRange]) -> None:
-    exprs = [expr for pull in graph.inputs for expr in expressions_in(pull.type)]
-    known = dict.fromkeys(symbol for expr in exprs for symbol in expr.symbols)
+    known = input_symbols(graph)
     facts = Facts()
     for name, low, high in ranges:
         [dim] = graph.dim_namer.dims("", [name])

@@ -2,7 +2,7 @@
 
 from loco.inference.branches import flag_of, infer_if
 from loco.inference.context import Context
-from loco.inference.contract import Constraint, input_type
+from loco.inference.contract import Constraint, input_symbols, input_type
 from loco.inference.explanation import Explanation, explain
 from loco.inference.loops import LoopResult, Trip, infer_loop, infer_while
 from loco.inference.origins import Origin, Place
@@ -42,6 +42,7 @@ __all__ = [
     "infer_if",
     "infer_loop",
     "infer_while",
+    "input_symbols",
     "input_type",
     "provided_rules",
     "rule_for",

@@ -5,7 +5,7 @@ from typing import Literal
 
 import attrs
 
-from loco.ir import Node, Pull
+from loco.ir import Graph, Node, Pull
 from loco.symbolic import (
     Claim,
     Condition,
@@ -21,7 +21,7 @@ from loco.symbolic import (
 from loco.symbolic.conditions import parts_of
 from loco.symbolic.periodic import Remainders, remainders
 from loco.symbolic.reasoner import Kind, Statement
-from loco.types import Type, map_dims
+from loco.types import Type, expressions_in, map_dims
 
 Statements = Mapping[Node, Sequence[Statement]]
 _Stated = tuple[Kind, Condition, Node]
@@ -47,6 +47,13 @@ class Constraint:
         """The form in which the command prints it and an annotated model stores it."""
         name = getattr(self.node, "node_name", self.node.label)
         return {"kind": self.kind, "expr": str(self.condition), "node": name}
+
+
+def input_symbols(graph: Graph) -> dict[Symbol, int]:
+    """The symbols in the inputs' types, numbered in the order in which they appear."""
+    exprs = [expr for pull in graph.inputs for expr in expressions_in(pull.type)]
+    symbols = dict.fromkeys(symbol for expr in exprs for symbol in expr.symbols)
+    return {symbol: index for index, symbol in enumerate(symbols)}
 
 
 def input_type(pull: Pull) -> Type:

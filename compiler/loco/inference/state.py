@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from loco.garbage import collector_paused
-from loco.inference.contract import Constraint, contract
+from loco.inference.contract import Constraint, contract, input_symbols
 from loco.inference.engine import FAILED, Engine
 from loco.inference.fixpoint import settle
 from loco.inference.rule import ShapeInferenceRule
@@ -33,7 +33,7 @@ class Inference:
         self._unexplored: list[Node | None] = []
         self._is_all_stale = False
         context = self.engine.context
-        context.facts.order = _input_symbols(graph)
+        context.facts.order = input_symbols(graph)
         context.declare(graph.declared)
         declared_time = context.facts.time
         self.engine.sweep(graph.nodes)
@@ -116,7 +116,7 @@ class Inference:
             if node in self._informed_late or (node in self.engine.statements and not is_in_place):
                 return False
         if any(isinstance(node, Pull) for node in edited):
-            facts, order = self.engine.context.facts, _input_symbols(self.graph)
+            facts, order = self.engine.context.facts, input_symbols(self.graph)
             new = order.keys() - facts.order.keys()
             kept = [symbol for symbol in facts.order if symbol in order]
             if list(order)[: len(kept)] != kept or any(s.name.startswith("unk") for s in new):
@@ -206,9 +206,3 @@ def _settings(rules: Sequence[ShapeInferenceRule], assume: bool) -> Any:
 
 def _symbols_in(types: Iterable[Type | None]) -> set[Symbol]:
     return {s for type_ in filter(None, types) for x in expressions_in(type_) for s in x.symbols}
-
-
-def _input_symbols(graph: Graph) -> dict[Symbol, int]:
-    exprs = [expr for pull in graph.inputs for expr in expressions_in(pull.type)]
-    symbols = dict.fromkeys(symbol for expr in exprs for symbol in expr.symbols)
-    return {symbol: index for index, symbol in enumerate(symbols)}

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from loco import Array, FormatError, Graph, Pull, Symbol, TensorType, conditions, equal
+from loco.inference import input_symbols
 from loco.symbolic import Facts, evaluate
-from loco.types import expressions_in
 
 Sizes = dict[str, int]
 
@@ -21,8 +21,7 @@ def sample_sizes(graph: Graph) -> Iterator[list[Sizes]]:
     Each is moved to the nearest that meets what the graph requires. Each comes with stand-ins in
     which one dim is the sum of the others, as a decoder's mask has to be without saying so.
     """
-    exprs = [expr for pull in graph.inputs for expr in expressions_in(pull.type)]
-    symbols = list(dict.fromkeys(symbol for expr in exprs for symbol in expr.symbols))
+    symbols = list(input_symbols(graph))
     small = {symbol: 2 + index % 5 for index, symbol in enumerate(symbols)}
     large = {symbol: 17 + 2 * (index % 4) for index, symbol in enumerate(symbols)}
     if len(symbols) > 1:
