@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -33,13 +34,14 @@ def run(arguments: argparse.Namespace) -> int:
             "use --json, or `loco print -o`"
         )
     model.infer()
-    hints = [] if arguments.json else _hints(model)  # this reads the proto, which writing changes
+    # The summary reads the proto, which writing changes.
+    summary = [] if arguments.json else _summary(model)
     if arguments.output:
         _write(model, arguments.output)
     if arguments.json:
         print(json.dumps(report.as_json(model.graph)))
     else:
-        _summarize(model, hints)
+        _print_report(model, summary)
     return 0
 
 
@@ -62,28 +64,31 @@ def _print_types(title: str, types: Iterable[tuple[str, Type]]) -> None:
     print_table(title, [(name, str(type_)) for name, type_ in types])
 
 
-def _summarize(model: models.Model, hints: list[str]) -> None:
+def _print_report(model: models.Model, summary: list[str]) -> None:
     graph = model.graph
     _print_types("inputs", ((pull.label, input_type(pull)) for pull in graph.inputs))
     _print_types("outputs", ((push.label, type_of(push)) for push in graph.outputs))
     if model.arguments.all:
         _print_types("tensors", report.tensor_types(graph).items())
     print_table("conditions", [(c.kind, str(c.condition), str(c.node)) for c in conditions(graph)])
-    counts = report.tally(graph)
+    print(*map(printable, summary), sep="\n")
+
+
+def _summary(model: models.Model) -> list[str]:
+    counts = report.tally(model.graph)
     parts = [f"{counts['exact']} of {counts.total()} tensors are exact"]
     if counts["open"]:
         parts.append(f"{counts['open']} have a size that the input dims do not determine")
     if counts["unknown"]:
         parts.append(f"{counts['unknown']} have an unknown rank or dtype")
-    print("; ".join(parts), *map(printable, hints), sep="\n")
+    return ["; ".join(parts), *_hints(model, counts)]
 
 
-def _hints(model: models.Model) -> list[str]:
+def _hints(model: models.Model, counts: Counter[str]) -> list[str]:
     hints = []
     if unruled := report.ops_without_rules(model.graph):
         names = ", ".join(f"{name} ({count})" for name, count in sorted(unruled.items()))
         hints.append(f"ops without a rule: {names}; --plugin can supply rules")
-    counts = report.tally(model.graph)
     defaults = {tensor.name for tensor in model.proto.graph.initializer} if model.proto else set()
     if counts["exact"] < counts.total() and any(
         pull.name in defaults for pull in model.graph.inputs
