@@ -13,7 +13,6 @@ from loco.dialects.canonical import (
 )
 from loco.dialects.canonical.codecs import Decode, Encode
 from loco.dialects.canonical.views import FixedReshape, Reshape, Reshaping
-from loco.ir import Value, copy_node
 from loco.passes.dead_nodes import RemoveDeadNodes
 from loco.passes.duplicates import MergeDuplicates
 from loco.passes.folding import FoldConstants
@@ -78,17 +77,12 @@ def _bypass_forward(node: Forward, rewriter: Rewriter) -> Replacement:
     return node.input
 
 
-def _if_it_fits(node: Value, new: Value, rewriter: Rewriter) -> Replacement:
-    """Reshapes and codecs drop a stated layout, so their operand may not be of their type."""
-    return new if rewriter.can_replace(node, new) else None
-
-
 def _bypass_idle_reshape(node: Reshaping, rewriter: Rewriter) -> Replacement:
     first = node.input
     sources = [first.input, first] if isinstance(first, Reshaping) else [first]
     for source in sources:
         if rewriter.same_dims(source, node):
-            return _if_it_fits(node, source, rewriter)
+            return rewriter.if_it_fits(node, source)  # a reshape drops a stated layout
     return None
 
 
@@ -96,9 +90,7 @@ def _skip_first_reshape(node: FixedReshape | Reshape, rewriter: Rewriter) -> Rep
     first = node.input
     if not isinstance(first, Reshaping):
         return None
-    direct = copy_node(node, lambda value: value)
-    direct.input = first.input
-    return _if_it_fits(node, rewriter.add(direct), rewriter)
+    return rewriter.if_it_fits(node, rewriter.add_edited(node, input=first.input))
 
 
 def _cancel_encode(node: Encode, rewriter: Rewriter) -> Replacement:
@@ -113,7 +105,7 @@ def _cancel_decode(node: Decode, rewriter: Rewriter) -> Replacement:
     if not isinstance(encode, Encode):
         return None
     if encode.order == node.order:
-        return _if_it_fits(node, encode.input, rewriter)
+        return rewriter.if_it_fits(node, encode.input)  # a codec drops a stated layout
     perm = tuple(encode.perm[axis] for axis in node.perm)
     return rewriter.add(TensorTranspose(encode.input, perm))
 

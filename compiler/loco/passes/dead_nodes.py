@@ -17,7 +17,7 @@ def _remove_dead(graph: Graph) -> bool:
     active = graph.active_nodes()
     changed = False
     for node in active:
-        for region in node.regions if node.schema.region_names else ():
+        for region in node.regions:
             changed |= _remove_dead(region)
     kept = set(active)
     dead = [node for node in graph.nodes if node not in kept and not isinstance(node, Pull)]

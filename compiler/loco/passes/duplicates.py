@@ -33,7 +33,7 @@ def _merge(graph: Graph) -> bool:
     repeats = []
     changed = False
     for node in graph.nodes:
-        for region in node.regions if node.schema.region_names else ():
+        for region in node.regions:
             changed |= _merge(region)
         operands = tuple([originals.get(value, value) for value in node.operands])
         twin = _first_like(node, operands, first)

@@ -49,7 +49,7 @@ class FoldConstants(Pass):
             try:
                 changed |= self._fold_node(node, rewriter, encoded)
             except Declined:
-                for region in node.regions if node.schema.region_names else ():
+                for region in node.regions:
                     changed |= self._fold(region, rewriter)
         return changed
 

@@ -25,7 +25,7 @@ def _merge(graph: Graph, rewriter: Rewriter) -> bool:
     for node in rewriter.sweep(graph):
         if isinstance(node, Literal):
             continue
-        for region in node.regions if node.schema.region_names else ():
+        for region in node.regions:
             changed |= _merge(region, rewriter)
         for result in node.results:
             if (key := _formulas(result, rewriter)) is None:

@@ -33,7 +33,7 @@ def _drop_identity(node: LayoutTransfer, rewriter: Rewriter) -> Replacement:
             return None
     elif not source.is_like(target):
         return None
-    return node.input if rewriter.can_replace(node, node.input) else None
+    return rewriter.if_it_fits(node, node.input)
 
 
 def _merge_pair(node: LayoutTransfer, rewriter: Rewriter) -> Replacement:
@@ -61,7 +61,7 @@ def _merge_pair(node: LayoutTransfer, rewriter: Rewriter) -> Replacement:
         positions = rewriter.add(ConstGen(Tensor([given.index(a) for a in needed], int64)))
         operand = rewriter.add(Gather(operand, positions))
     merged = rewriter.add(LayoutTransfer(before.input, before.source, node.target, operand))
-    return merged if rewriter.can_replace(node, merged) else None
+    return rewriter.if_it_fits(node, merged)
 
 
 def _picked(values: Sequence[Any], order: Sequence[int]) -> tuple[Any, ...]:

@@ -67,7 +67,7 @@ class PatternPass(Pass):
                     rewriter.rewiring(graph).revisit(touched)
                     break
             else:
-                for region in node.regions if node.schema.region_names else ():
+                for region in node.regions:
                     changed |= self._rewrite_graph(region, rewriter)
         return changed
 

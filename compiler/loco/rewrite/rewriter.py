@@ -1,11 +1,11 @@
 """What patterns and passes ask about a graph, and edit it through."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from loco.errors import Declined, GraphError, ShapeError
 from loco.inference import ShapeInferenceRule, provided_rules
-from loco.ir import Graph, Literal, Location, Node, Value
+from loco.ir import Graph, Literal, Location, Node, Value, copy_node
 from loco.rewrite.errors import RewriteError
 from loco.rewrite.knowledge import Knowledge
 from loco.rewrite.rewiring import Rewiring
@@ -92,6 +92,13 @@ class Rewriter:
         with self.graph.located(self._location):
             return self.graph.add(node)
 
+    def add_edited(self, node: N, /, **fields: Any) -> N:
+        """Like `add`, for a copy of a node in which some fields differ."""
+        copy = copy_node(node, lambda value: value)
+        for name, value in fields.items():
+            setattr(copy, name, value)
+        return self.add(copy)
+
     def sweep(self, graph: Graph) -> Iterator[Node]:
         """The nodes of a graph or region that may be replaced, operands first.
 
@@ -119,6 +126,10 @@ class Rewriter:
         except ShapeError:
             return False
         return not self.knowledge.is_faulty(new.node)
+
+    def if_it_fits(self, old: Value, new: Value) -> Value | None:
+        """What a pattern returns to offer `new` only where it can replace `old`."""
+        return new if self.can_replace(old, new) else None
 
     def replace(self, node: Node, values: Sequence[Value | None]) -> None:
         """Put one value in the place of each result, and remove whatever that leaves unused.

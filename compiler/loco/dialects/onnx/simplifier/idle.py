@@ -6,7 +6,7 @@ from loco.dialects.onnx.ops.indexing import Slice
 from loco.dialects.onnx.ops.joining import Concat, Pad, Split, Tile
 from loco.dialects.onnx.ops.reshaping import Expand, Transpose, View
 from loco.dialects.onnx.ops.unary import Cast, CastLike, Dropout, Identity
-from loco.dialects.onnx.simplifier.editing import edited, if_it_fits, view_sources
+from loco.dialects.onnx.simplifier.editing import view_sources
 from loco.rewrite import Pattern, Replacement, Rewriter
 
 
@@ -29,7 +29,7 @@ def _slice(node: Slice, rewriter: Rewriter) -> Replacement:
 
 def _pad(node: Pad, rewriter: Rewriter) -> Replacement:
     pads = node.pads_attribute if node.pads is None else rewriter.constant(node.pads).tolist()
-    return None if pads is None or any(pads) else if_it_fits(node, node.x, rewriter)
+    return None if pads is None or any(pads) else rewriter.if_it_fits(node, node.x)
 
 
 def _cast(node: Cast | CastLike, rewriter: Rewriter) -> Replacement:
@@ -41,7 +41,7 @@ def _cast(node: Cast | CastLike, rewriter: Rewriter) -> Replacement:
         return node.x
     if isinstance(node, CastLike):  # the second operand is idle: only its dtype counts
         cast = Cast(node.x, to_onnx(target), extra=node.extra, source=node.source)
-        return if_it_fits(node, rewriter.add(cast), rewriter)
+        return rewriter.if_it_fits(node, rewriter.add(cast))
     return None
 
 
@@ -52,8 +52,8 @@ def _transpose(node: Transpose, rewriter: Rewriter) -> Replacement:
     if not isinstance(first, Transpose):
         return None
     inner = _perm(first, rewriter)
-    both = edited(node, rewriter, x=first.x, perm=tuple(inner[axis] for axis in perm))
-    return if_it_fits(node, both, rewriter)
+    both = rewriter.add_edited(node, x=first.x, perm=tuple(inner[axis] for axis in perm))
+    return rewriter.if_it_fits(node, both)
 
 
 def _perm(node: Transpose, rewriter: Rewriter) -> tuple[int, ...]:
@@ -74,7 +74,7 @@ def _concat(node: Concat, rewriter: Rewriter) -> Replacement:
     parts = [x for x in node.inputs if not _is_empty(rewriter.tensor(x), node.axis, rewriter)]
     if not parts or len(parts) == len(node.inputs):
         return None
-    return if_it_fits(node, edited(node, rewriter, inputs=parts), rewriter)
+    return rewriter.if_it_fits(node, rewriter.add_edited(node, inputs=parts))
 
 
 def _is_empty(type_: TensorType, axis: int, rewriter: Rewriter) -> bool:
@@ -82,7 +82,7 @@ def _is_empty(type_: TensorType, axis: int, rewriter: Rewriter) -> bool:
 
 
 def _split(node: Split, rewriter: Rewriter) -> Replacement:
-    return if_it_fits(node.results[0], node.x, rewriter) if node.outputs == 1 else None
+    return rewriter.if_it_fits(node.results[0], node.x) if node.outputs == 1 else None
 
 
 def _dropout(node: Dropout, rewriter: Rewriter) -> Replacement:

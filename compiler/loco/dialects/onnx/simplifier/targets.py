@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from loco import Dim, Literal, equal
 from loco.dialects.onnx.ops.reshaping import Expand, Reshape
-from loco.dialects.onnx.simplifier.editing import edited, if_it_fits, integers, view_sources
+from loco.dialects.onnx.simplifier.editing import integers, view_sources
 from loco.rewrite import Pattern, Replacement, Rewriter
 
 
@@ -15,7 +15,7 @@ def _reshape(node: Reshape, rewriter: Rewriter) -> Replacement:
             break
         target = _constant_target(rewriter.tensor(source).known_dims, rewriter.dims(node), rewriter)
         if target is not None:
-            new = edited(node, rewriter, x=source, shape=integers(target, rewriter), allowzero=0)
+            new = rewriter.add_edited(node, x=source, shape=integers(target, rewriter), allowzero=0)
             if rewriter.can_replace(node, new):
                 return new
     return None
@@ -49,7 +49,7 @@ def _expand(node: Expand, rewriter: Rewriter) -> Replacement:
         if not isinstance(new, int) and not rewriter.proves(equal(old, new)):
             return None
         target.append(new if isinstance(new, int) else 1)
-    return if_it_fits(node, edited(node, rewriter, shape=integers(target, rewriter)), rewriter)
+    return rewriter.if_it_fits(node, rewriter.add_edited(node, shape=integers(target, rewriter)))
 
 
 PATTERNS: list[Pattern] = [_reshape, _expand]
