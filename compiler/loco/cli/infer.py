@@ -54,8 +54,7 @@ def _write(model: models.Model, path: Path) -> None:
     from loco.dialects.onnx.annotations import annotate
     from loco.dialects.onnx.model_files import save_model
 
-    if path.suffix.lower() in (".loco", ".tflite", ".circle"):
-        raise FormatError(f"-o writes ONNX, not {path.suffix}; `loco print -o` writes .loco files")
+    models.check_named_as_onnx(path)
     annotate(model.graph)
     save_model(model.proto, path, model.arguments.model.parent)
 

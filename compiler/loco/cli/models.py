@@ -102,6 +102,14 @@ class Model:
         ]
 
 
+def check_named_as_onnx(output: Path) -> None:
+    """Refuse to write ONNX under a name that `read` would take for another format."""
+    suffix = output.suffix.lower()
+    if suffix == ".loco" or suffix in _TFLITE_SUFFIXES:
+        hint = "; `loco print -o` writes .loco files" if suffix == ".loco" else ""
+        raise FormatError(f"-o writes ONNX, not {output.suffix}{hint}")
+
+
 def read(arguments: argparse.Namespace, proto: "ModelProto | None" = None) -> Model:
     """Read the model that the options of `add_model_arguments` describe, without inferring it."""
     from loco.cli.plugins import load_plugins

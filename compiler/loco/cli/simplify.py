@@ -30,8 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     output, folder = arguments.output, arguments.model.parent
-    if output.suffix.lower() in (".loco", ".tflite", ".circle"):
-        raise FormatError(f"-o writes ONNX, not {output.suffix}")
+    models.check_named_as_onnx(output)
     with Progress("reading") as progress:
         model = models.read(arguments)
         original = model.proto

@@ -99,12 +99,20 @@ def test_absent_weights_are_reported_and_still_referred_to(tmp_path, capsys):
     assert_gives(tmp_path / "out.onnx", expected)
 
 
-@pytest.mark.parametrize("target", ["model.onnx.data", "missing/out.onnx", "out.tflite", "."])
+@pytest.mark.parametrize("target", ["model.onnx.data", "missing/out.onnx", "."])
 def test_a_bad_destination_changes_nothing(tmp_path, target):
     source, _ = saved_with_weights(tmp_path)
     before = contents(tmp_path)
     assert simplify(source, tmp_path / target) == 2
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("command", ["infer", "simplify"])
+@pytest.mark.parametrize("suffix", [".tflite", ".lite", ".CIRCLE", ".loco"])
+def test_onnx_is_not_written_under_the_suffix_of_another_format(noisy, capsys, command, suffix):
+    assert main([command, str(noisy), "-o", str(noisy.with_suffix(suffix))]) == 2
+    assert f"-o writes ONNX, not {suffix}" in capsys.readouterr().err
+    assert list(noisy.parent.iterdir()) == [noisy]
 
 
 def test_a_full_disk_leaves_no_partial_file(tmp_path, monkeypatch):
