@@ -1,7 +1,8 @@
 """Time `loco.layout.transfer` against numpy's pad, reshape and transpose, on ragged 30 MB tensors.
 
 Each result is compared with numpy's. The exit status is 1 if one differs, or if a transfer needs a
-temporary of a tenth of the tensor's size. Times are CPU time; the goal is a geometric mean of 2.
+temporary of a tenth of the tensor's size. The goal is a geometric mean of 2 in elapsed time. loco
+uses several cores, so the ratio of CPU times is given too; `taskset -c 0` holds it to one.
 """
 
 import argparse
@@ -80,10 +81,11 @@ def contests(case: Case, dtype: Any, scale: float) -> Iterator[tuple[str, Any, A
     )
 
 
-def milliseconds(function: Callable[[], Any]) -> float:
-    start = time.process_time()
+def milliseconds(function: Callable[[], Any]) -> tuple[float, float]:
+    """The time that elapses, and the CPU time of all threads."""
+    start, cpu_start = time.perf_counter(), time.process_time()
     function()
-    return 1000 * (time.process_time() - start)
+    return 1000 * (time.perf_counter() - start), 1000 * (time.process_time() - cpu_start)
 
 
 def with_spare_bytes(function: Callable[[], Any]) -> tuple[Any, int]:
@@ -100,7 +102,7 @@ def main() -> int:
     parser.add_argument("--megabytes", type=float, default=30)
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
-    speedups, spares = [], []
+    speedups, cpu_ratios, spares = [], [], []
     print(f"{'transfer':24}{'dtype':9}  loco ms  numpy ms  speed-up  spare kB")
     for case in CASES:
         for dtype in ("int8", "float16", "float32"):
@@ -111,8 +113,9 @@ def main() -> int:
                 rounds = [
                     (milliseconds(ours), milliseconds(theirs)) for _ in range(options.repeats)
                 ]
-                mine, numpy = np.min(rounds, axis=0)
+                (mine, my_cpu), (numpy, numpy_cpu) = np.min(rounds, axis=0)
                 speedups.append(numpy / mine)
+                cpu_ratios.append(numpy_cpu / my_cpu)
                 spares.append(spare)
                 figures = f"{mine:9.1f}{numpy:10.1f}{numpy / mine:9.2f}x{spare // 1000:10}"
                 print(f"{label:24}{dtype:9}{figures}")
@@ -120,6 +123,7 @@ def main() -> int:
         ("packing", speedups[::2]),
         ("unpacking", speedups[1::2]),
         ("all", speedups),
+        ("all, in CPU time", cpu_ratios),
     ):
         print(f"{what}: geometric mean {statistics.geometric_mean(ratios):.2f}x")
     print(f"largest temporary {max(spares) // 1000} kB")

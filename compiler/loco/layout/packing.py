@@ -1,14 +1,15 @@
 """Moving an array from one layout to another."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from loco.errors import LocoError, ShapeError
-from loco.layout.copying import Array, as_bits, boxes, copy
+from loco.layout.copying import as_bits, copy
+from loco.layout.cutting import Array, Index, boxes
 from loco.layout.formulas import Plan, plan_transfer, with_options
 from loco.layout.layouts import Layout
 from loco.layout.storage import Storage, storage_of
@@ -87,7 +88,7 @@ def _unpack(reader: Storage, array: Array) -> None:
         reader.read(array[index], _origin(index))
 
 
-def _boxes(shape: Sequence[int], itemsize: int, storage: Storage) -> Iterator[tuple[slice, ...]]:
+def _boxes(shape: Sequence[int], itemsize: int, storage: Storage) -> list[Index]:
     items = _SCRATCH_BYTES // itemsize if storage.needs_scratch else math.prod(shape)
     return boxes(shape, storage.grains, items)
 
@@ -104,5 +105,5 @@ def _repack(reader: Storage, writer: Storage, plan: Plan, dtype: np.dtype[Any]) 
         writer.write(box.transpose(plan.order), [origin[axis] for axis in plan.order])
 
 
-def _origin(index: tuple[slice, ...]) -> list[int]:
+def _origin(index: Index) -> list[int]:
     return [span.start for span in index]
