@@ -107,9 +107,7 @@ def _copy_by_words(target: Array, source: Array, axis: int) -> None:
 
     def move(index: Index) -> None:
         part = planes[:, *index]
-        scratch = np.empty(
-            part.size // lanes + 1, words.dtype
-        )  # the last casts read past the block
+        scratch = np.empty(part.size // lanes + 1, words.dtype)  # casts read past the last word
         moved: Array = np.ndarray(part.shape[1:], words.dtype, scratch)
         moved[...] = _staged(words[index]) if is_staged else words[index]
         part[...] = np.ndarray(part.shape, words.dtype, scratch, strides=(size, *moved.strides))
