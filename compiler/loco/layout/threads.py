@@ -4,7 +4,6 @@ import contextlib
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from loco.layout.cutting import Index
 
@@ -32,8 +31,11 @@ def share_out(move: Callable[[Index], None], blocks: Sequence[Index], nbytes: in
                 move(block)
 
     helpers = []
-    with ThreadPoolExecutor(count - 1) as pool:
+    with contextlib.ExitStack() as stack:
         with contextlib.suppress(RuntimeError):  # no thread starts at exit, or past a quota
+            from concurrent.futures import ThreadPoolExecutor  # it would slow `import loco`
+
+            pool = stack.enter_context(ThreadPoolExecutor(count - 1))
             for share in shares[1:]:
                 helpers.append(pool.submit(work, share))
         work(shares[0])
