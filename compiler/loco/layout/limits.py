@@ -6,7 +6,7 @@ from loco.errors import LimitError, ShapeError
 from loco.symbolic import Dim, Expr
 
 MAX_ITEMS = 2**40
-_MAX_RANK = 64  # numpy's
+MAX_RANK = 64  # numpy's
 
 
 def check_shape(dims: Sequence[Dim]) -> None:
@@ -16,8 +16,8 @@ def check_shape(dims: Sequence[Dim]) -> None:
         ShapeError: If a dim is negative or not an integer.
         LimitError: If the rank is past 64, or the dims up to some axis hold over 2**40 items.
     """
-    if len(dims) > _MAX_RANK:
-        raise LimitError(f"rank {len(dims)} is past the limit of {_MAX_RANK}")
+    if len(dims) > MAX_RANK:
+        raise LimitError(f"rank {len(dims)} is past the limit of {MAX_RANK}")
     for dim in dims:
         if not (isinstance(dim, Expr) or hasattr(dim, "__index__")):
             raise ShapeError(f"a dim must be an integer, not {dim!r}")

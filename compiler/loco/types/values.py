@@ -11,13 +11,13 @@ import attrs
 
 from loco.errors import Declined, LimitError, ShapeError
 from loco.layout import Layout
+from loco.layout.limits import MAX_RANK
 from loco.symbolic import Dim, Expr
 from loco.symbolic.interning import InternTable
 from loco.types.dtypes import DType, bool_
 from loco.types.floats import FloatSize
 from loco.types.shape import Domain, Shape
 
-MAX_RANK = 64
 MAX_DIM = 2**63 - 1
 MAX_INTEGER_ITEMS = 200
 MAX_FLOAT_ITEMS = 8

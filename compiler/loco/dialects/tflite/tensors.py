@@ -12,6 +12,7 @@ from loco import Array, Declined, DType, FormatError, Tensor, Value
 from loco.dialects.tflite.dtypes import DTYPE_BY_CODE
 from loco.dialects.tflite.ops.stored import StoredType
 from loco.dialects.tflite.quantization import Quantization
+from loco.types import from_raw
 
 _MAX_ELEMENTS = 2**56  # past this numpy cannot describe an array, even an empty one
 
@@ -76,7 +77,7 @@ class StoredTensor(NamedTuple):
         data, shape, count = self.data, self.shape, math.prod(self.shape)
         if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _MAX_ELEMENTS:
             raise FormatError(f"the constant {self.name!r} has the shape {list(shape)}")
-        needed = 4 * (count + 2) if dtype.bits is None else (count * dtype.bits + 7) // 8
+        needed = 4 * (count + 2) if dtype.bits is None else dtype.byte_size(count)
         if data is not None and len(data) < needed:
             raise FormatError(f"the constant {self.name!r} has {len(data)} of its {needed} bytes")
 
@@ -94,9 +95,4 @@ def _elements(data: Array, dtype: DType, count: int) -> Array:
     if dtype.bits is None:  # a count, an offset for each string and one for the end, then the text
         offsets = np.frombuffer(data, "<i4", count + 1, offset=4).tolist()
         return np.array([data[a:b].tobytes() for a, b in itertools.pairwise(offsets)], object)
-    if dtype.bits >= 8:
-        return np.frombuffer(data, dtype.numpy, count)
-    # The first element is in the low bits. Shifting to the top and back extends its sign.
-    to_top = np.arange(8 - dtype.bits, -1, -dtype.bits, dtype=np.uint8)
-    raised = (data[:, None] << to_top).view(np.int8 if dtype.kind == "int" else np.uint8)
-    return np.asarray(raised >> (8 - dtype.bits)).ravel()[:count].astype(dtype.numpy)
+    return from_raw(data[: dtype.byte_size(count)].data, dtype, (count,))

@@ -82,7 +82,7 @@ class Round(Unary):
 
 @op(ONNX)
 class Sqrt(Unary):
-    kernel = kernels.Elementwise(np.sqrt)
+    kernel = kernels.sqrt
 
 
 @op(ONNX)
