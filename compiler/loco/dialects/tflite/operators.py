@@ -25,6 +25,9 @@ _FROM_RESULTS: dict[str, Callable[[Sequence[StoredTensor]], Any]] = {
 }
 """The fields that runtimes take from an operator's output tensors, whatever its options say."""
 
+_DTYPE_OPTIONS = {"ARG_MAX": "outputtype", "ARG_MIN": "outputtype", "SHAPE": "outtype"}
+"""The exceptions: operators whose kernels overwrite the stored dtype with an option's."""
+
 
 def class_for(operator: Operator) -> type[Node] | None:
     """The operator's class, or None if it has no rule."""
@@ -64,6 +67,8 @@ def make_node(
                 raise FormatError(f"{field.name} cannot be {options[option]}") from None
         if field.default is attrs.NOTHING and fields.get(field.name) is None:
             raise FormatError(f"it has no {field.name}")
+    if not operator.is_custom and (code := options.get(_DTYPE_OPTIONS.get(operator.op_type, ""))):
+        fields["dtype"] = DTYPE_BY_CODE.get(code, fields.get("dtype"))
     node = cls(**fields)
     if node.result_count != len(results):
         raise FormatError(f"it has {len(results)} outputs, where {node.result_count} are needed")

@@ -152,6 +152,9 @@ class _SubgraphReader:
             called = subgraphs_of(operator).items()
             regions = {name: self._region(index, drift) for name, index in called}
             node = make_node(cls, operator, operands, results, regions)
+            if hasattr(node, "stored_dtype"):
+                given, stored = self._tensors[operator.inputs[0]].dtype, results[0].dtype
+                node.stored_dtype = None if stored is given else stored
         else:
             node = Custom(
                 tuple(operands),

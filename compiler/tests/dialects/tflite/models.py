@@ -163,11 +163,11 @@ class Model(Subgraph):
         return {self.table.tensors[index].name: spec.dims for index, spec in self.specs.items()}
 
 
-def infer(model, **reading):
+def infer(model, *, assume=True, **reading):
     """The inferred graph. Unless `inputs` is given, the inputs' dims have their names."""
     graph = read_model(model.content(), **{"inputs": model.named_dims(), **reading})
     assert loco.verify(graph) == []
-    loco.apply(TFLiteShapeInferenceRule()).to(graph)
+    loco.apply(TFLiteShapeInferenceRule(), assume=assume).to(graph)
     return graph
 
 
@@ -185,12 +185,13 @@ def feed(spec, sizes):
     return np.asarray(counts % 2 if spec.dtype == "bool" else counts * 3 % 7 + 1, spec.dtype)
 
 
-def run(model, sizes):
-    """LiteRT's interpreter after one run, with every tensor kept."""
+def run(model, sizes, *, delegate=False):
+    """LiteRT's interpreter after one run: with every tensor kept, or with the default delegate."""
+    built_in = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     interpreter = Interpreter(
         model_content=model.content(),
-        experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-        experimental_preserve_all_tensors=True,
+        experimental_op_resolver_type=OpResolverType.AUTO if delegate else built_in,
+        experimental_preserve_all_tensors=not delegate,
     )
     feeds = {index: feed(spec, sizes) for index, spec in model.specs.items()}
     for index, array in feeds.items():

@@ -72,15 +72,13 @@ def test_a_table_of_positions_bounds_the_sequence():
         run(model, {"n": 1, "h": 17})
 
 
-def test_a_valid_window_must_fit():
+def test_a_valid_window_is_assumed_to_fit():
     model = Model()
     pool = options("Pool2D", padding=1, strideH=2, strideW=2, filterHeight=3, filterWidth=1)
-    model.returns(
-        model.op("MAX_POOL_2D", model.input(floats(1, "h", 4, 1), name="x"), options=pool)
-    )
-    assert [str(each.condition) for each in loco.conditions(agree(model))] == ["h >= 3"]
-    with pytest.raises(loco.ShapeError, match="a window of 3 does not fit in 2"):
-        infer(model, inputs={"x": [1, 2, 4, 1]})
+    model.returns(model.op("MAX_POOL_2D", floats(1, "h", 4, 1), options=pool))
+    graph = agree(model)
+    assert [(c.kind, str(c.condition)) for c in loco.conditions(graph)] == [("assumes", "h >= 3")]
+    assert outputs(graph) == ["float32[1, (h - 1)//2, 2, 1]"]
 
 
 def test_a_loop_that_grows_a_tensor_gets_a_closed_form():
@@ -211,7 +209,7 @@ def test_state_fixes_the_batch_of_a_recurrent_layer():
 
 def detector(custom_options):
     model = Model()
-    operands = floats(1, "h", 4), floats(1, "h", 3), floats("h", 4)
+    operands = floats(1, "h", 4), floats(1, "h", 3), floats("h + 1", 4)
     name, out = "TFLite_Detection_PostProcess", ["float32"] * 4
     model.returns(*model.op(name, *operands, out=out, customOptions=list(custom_options)))
     return model

@@ -76,6 +76,31 @@ def test_an_ellipsis_of_no_axes_is_not_guessed_where_runtimes_disagree():
     assert types(graph)["t0_4"] == "float32[...]"
 
 
-def test_a_position_outside_the_axis_is_an_error():
-    with pytest.raises(loco.ShapeError, match="index 4 is out of range for size 4"):
-        infer(sliced(ints(4), ([4], [5], [1]), options("StridedSlice", shrinkAxisMask=1)))
+@pytest.mark.parametrize(("position", "stride"), [(4, 1), (1, -1), (-1, -2)])
+def test_a_position_that_litert_does_not_copy_has_a_shape_and_no_value(position, stride):
+    masks = options("StridedSlice", shrinkAxisMask=1)
+    graph = agree(sliced([5, 6, 7, 8], ([position], [0], [stride]), masks), [{}])
+    assert not any(isinstance(item, int) for item in loco.type_of(graph.outputs[0]).items or ())
+
+
+def test_a_position_before_the_axis_is_its_first():
+    masks = options("StridedSlice", shrinkAxisMask=1)
+    graph = agree(sliced([5, 6, 7, 8], ([-9], [0], [1]), masks), [{}])
+    assert loco.type_of(graph.outputs[0]).items == (5,)
+
+
+def test_a_position_requires_nothing_of_its_axis():
+    masks = options("StridedSlice", shrinkAxisMask=1)
+    assert not loco.conditions(agree(sliced(ints("n", "h"), ([2], [3], [1]), masks)))
+
+
+@pytest.mark.parametrize("vectors", [([1, 0], [3, 1], [1, 1]), ([1], [3], [1, 2])])
+def test_entries_that_have_no_axis_are_ignored(vectors):
+    graph = agree(sliced([5, 6, 7, 8], vectors, options("StridedSlice")), [{}])
+    assert loco.type_of(graph.outputs[0]).items == (6, 7)
+
+
+@pytest.mark.parametrize("masks", [{"ellipsisMask": 3}, {"ellipsisMask": 2}, {"newAxisMask": 2}])
+def test_masks_that_have_no_one_meaning_give_no_shape(masks):
+    graph = infer(sliced(ints(2, 3), ([1], [2], [1]), options("StridedSlice", **masks)))
+    assert not loco.shape_known(graph.outputs[0])

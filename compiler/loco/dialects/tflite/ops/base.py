@@ -3,12 +3,15 @@
 A class is named after its operator in the schema (`CONV_2D` is `Conv2D`), its operands are in the
 operator's order, and its attributes are named after the operator's options. The reader needs
 nothing else. A result has the dtype in the op's `dtype`, or failing that the dtype of its `x`.
+Some kernels neither check nor set their result's dtype. Their ops have a `stored_dtype`, which the
+reader fills where the file's differs from that of `x`.
 """
 
 import enum
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import loco
 from loco import (
     Array,
     Context,
@@ -54,6 +57,8 @@ class TFLiteNode(Node):
     def compute(self, run: Evaluation) -> Array | Sequence[Array]:
         if any(each and (each.scale or each.blocks) for each in self.quantization):
             raise Declined("elements alone would lose their quantisation")
+        if getattr(self, "stored_dtype", None):
+            raise Declined("LiteRT leaves the bytes of one dtype in a tensor of another")
         return self.compute_plain(run)
 
     def compute_plain(self, run: Evaluation) -> Array | Sequence[Array]:
@@ -92,7 +97,7 @@ class View(TFLiteOp):
 
 def result(node: Any, context: Context, dims: Iterable[Dim] | None) -> TensorType:
     """A result of `node` that has these dims."""
-    dtype: DType | None = getattr(node, "dtype", None)
+    dtype: DType | None = getattr(node, "dtype", None) or getattr(node, "stored_dtype", None)
     if dtype is None and hasattr(node, "x"):
         dtype = context.dtype(node.x)
     return TensorType(dtype, dims)
@@ -104,6 +109,16 @@ def sizes(context: Context, operand: Value, count: int | None = None) -> shapes.
     if count not in (None, len(values)):
         raise ShapeError(f"{operand.label} must have {count} elements, not {len(values)}")
     return shapes.non_negative(context, values)
+
+
+def is_misread(context: Context, *operands: Value) -> bool:
+    """For a kernel that takes these operands for int32 without looking: whether one is not."""
+    return any(context.dtype(operand) not in (None, loco.int32) for operand in operands)
+
+
+def assume_equal(context: Context, first: Dim, second: Dim) -> bool:
+    """Assume that two sizes are equal, as they must be for LiteRT's back ends to agree."""
+    return all(context.assume_at_most(gap, 0) for gap in (first - second, second - first))
 
 
 def size_or_rest(context: Context, size: Dim, rest: Dim) -> Dim:
@@ -128,6 +143,13 @@ def dims_of_rank_from(context: Context, operand: Value, least: int) -> shapes.Di
     if len(dims) < least:
         raise ShapeError(f"{operand.label} must have rank {least} or more, not {len(dims)}")
     return dims
+
+
+def leading_dims(context: Context, operand: Value, count: int) -> shapes.Dims:
+    """The first `count` dims of an operand on which LiteRT ignores any others."""
+    if context.tensor(operand).known_dims is None:
+        return context.fresh_dims(count)
+    return dims_of_rank_from(context, operand, count)[:count]
 
 
 def check_count(context: Context, operand: Value | None, count: Dim, what: str) -> None:

@@ -25,6 +25,7 @@ from loco.dialects.tflite.ops.base import (
     result,
     unscaled,
 )
+from loco.symbolic import unequal
 
 
 @op(TFLITE, family=True)
@@ -79,6 +80,11 @@ class Mul(Arithmetic):
     kernel = kernels.multiply
     dtype: DType | None = None
 
+    def compute_plain(self, run: Evaluation) -> Array:
+        if run.dtype() is not run.tensor(self.x).dtype:
+            raise Declined("only a quantised product changes its dtype")
+        return super().compute_plain(run)
+
 
 @op(TFLITE)
 class Div(Arithmetic):
@@ -112,7 +118,7 @@ class Pow(Binary):
 
 @op(TFLITE)
 class Atan2(Binary):
-    pass
+    """The one binary op that does not broadcast: its result has the shape of `x`."""
 
 
 @op(TFLITE)
@@ -214,9 +220,13 @@ class BinaryRules(loco.ShapeInferenceRule, dialect=TFLITE):
         dims = shapes.broadcast(context, context.dims(node.x), context.dims(node.y))
         return result(node, context, dims)
 
+    def visit_Atan2(self, node: Atan2, context: Context) -> Results:
+        return loco.TensorType(context.dtype(node.x, node.y), context.dims(node.x))
+
     def visit_PRelu(self, node: PRelu, context: Context) -> Results:
-        alpha = context.tensor(node.alpha).known_dims or ()
-        return result(node, context, shapes.broadcast_to(context, alpha, context.dims(node.x)))
+        # The built-in kernel only stretches `alpha`, but the default delegate stretches `x` too.
+        dims = shapes.broadcast(context, context.dims(node.x), context.dims(node.alpha))
+        return result(node, context, dims)
 
     def visit_AddN(self, node: AddN, context: Context) -> Results:
         _, *dims = shapes.stack(context, [context.dims(term) for term in node.terms], 0)
@@ -228,7 +238,12 @@ class BinaryRules(loco.ShapeInferenceRule, dialect=TFLITE):
 
     def visit_Select(self, node: Select, context: Context) -> Results:
         condition, x, y = map(context.dims, node.operands)
-        if {*condition, *x, *y} <= {1}:  # converters mix the ways to spell a single element
+        every = (*condition, *x, *y)
+        is_aligned = len(x) == len(y) and len(condition) in (0, min(len(x), 1), len(x))
+        may_be_single = not any(context.proves(unequal(dim, 1)) for dim in every)
+        if {*every} <= {1} or (may_be_single and not is_aligned):
+            # Converters mix the ways to spell a single element, which then keeps its stored shape.
+            shapes.same(context, every, [1] * len(every), "operands of different ranks")
             return result(node, context, x if condition == x == y else None)
         dims = shapes.same(context, x, y)
         covered = dims if len(condition) > 1 else dims[: len(condition)]

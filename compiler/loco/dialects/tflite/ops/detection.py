@@ -49,9 +49,10 @@ class DetectionRules(loco.ShapeInferenceRule, dialect=TFLITE):
     def visit_TFLiteDetectionPostProcess(
         self, node: TFLiteDetectionPostProcess, context: Context
     ) -> Results:
-        boxes = 1, context.dims(node.anchors, 2)[0]
+        context.dims(node.anchors, 2)  # LiteRT does not count them
+        boxes = 1, context.dims(node.box_encodings, 3)[1]
         for operand in (node.box_encodings, node.class_predictions):
-            shapes.same(context, context.dims(operand, 3)[:2], boxes, "one image and its anchors")
+            shapes.same(context, context.dims(operand, 3)[:2], boxes, "one image and its boxes")
         count = node.max_detections * node.max_classes_per_detection
         dims = (1, count, 4), (1, count), (1, count), (1,)
         return [TensorType(loco.float32, each) for each in dims]

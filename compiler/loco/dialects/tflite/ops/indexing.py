@@ -1,5 +1,7 @@
 """Gathers and scatters."""
 
+import numpy as np
+
 import loco
 from loco import (
     Array,
@@ -27,6 +29,8 @@ from loco.dialects.tflite.ops.base import (
 
 @op(TFLITE)
 class Gather(TFLiteOp):
+    """`dtype` counts only if `x` has none, as in Circle's block formats."""
+
     x: Value
     indices: Value
     axis: int = 0
@@ -36,6 +40,8 @@ class Gather(TFLiteOp):
     def compute_plain(self, run: Evaluation) -> Array:
         if self.batch_dims:
             raise Declined("a batched gather has no kernel")
+        if not run[self.x].size:  # its indices may be anything
+            return np.zeros(run.shape(), run.dtype().numpy)
         return kernels.take(run[self.x], run[self.indices], self.axis)
 
 
@@ -95,8 +101,9 @@ class IndexingRules(loco.ShapeInferenceRule, dialect=TFLITE):
         dims, indices = context.dims(node.x), context.dims(node.indices)
         batch_dims = node.batch_dims + len(indices) * (node.batch_dims < 0)
         gathered = shapes.gather(context, dims, indices, node.axis, batch_dims)
-        _check_indices(context, node.indices, dims[node.axis])
-        return result(node, context, gathered)
+        if all(context.proves(dim >= 1) for dim in shapes.with_dim(dims, node.axis, 1)):
+            _check_indices(context, node.indices, dims[node.axis])  # LiteRT skips empty slices
+        return TensorType(context.dtype(node.x) or node.dtype, gathered)
 
     def visit_GatherND(self, node: GatherND, context: Context) -> Results:
         dims = shapes.gather_nd(context, context.dims(node.x), context.dims(node.indices))
@@ -120,7 +127,8 @@ class IndexingRules(loco.ShapeInferenceRule, dialect=TFLITE):
 
     def visit_OneHot(self, node: OneHot, context: Context) -> Results:
         dims = shapes.unsqueeze(context.dims(node.indices), [node.axis])
-        [depth] = sizes(context, node.depth, 1)
+        dtype = context.dtype(node.depth)  # LiteRT takes a float's bytes for an integer's
+        [depth] = [context.fresh()] if dtype and dtype.is_float else sizes(context, node.depth, 1)
         return result(node, context, shapes.with_dim(dims, node.axis, depth))
 
 

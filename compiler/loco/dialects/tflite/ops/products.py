@@ -4,7 +4,7 @@ import enum
 from typing import ClassVar
 
 import loco
-from loco import Context, DType, Results, Value, op, shapes
+from loco import Context, Dim, DType, Results, Value, op, shapes
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Fused,
@@ -15,6 +15,7 @@ from loco.dialects.tflite.ops.base import (
     result,
     sizes,
 )
+from loco.symbolic import equal, product
 
 
 class WeightsFormat(enum.Enum):
@@ -69,12 +70,14 @@ class RFFT2D(TFLiteOp):
 class ProductRules(loco.ShapeInferenceRule, dialect=TFLITE):
     def visit_FullyConnected(self, node: FullyConnected, context: Context) -> Results:
         units, depth = context.dims(node.weights, 2)
-        check_count(context, node.bias, units, "the number of units")
-        if node.keep_num_dims:
-            rows = context.dims(node.x)
-        else:
-            rows = shapes.reshape(context, context.tensor(node.x).known_dims, (-1, depth))
-        return result(node, context, shapes.matmul(context, rows, (depth, units)))
+        if context.proves(depth >= 1):  # with no depth, LiteRT does not look at the bias
+            check_count(context, node.bias, units, "the number of units")
+        if not node.keep_num_dims:
+            return result(node, context, [_row_count(context, node.x, depth), units])
+        *rows, last = dims_of_rank_from(context, node.x, 1)
+        fits = equal(last, depth) | equal(depth, 0)
+        context.require_of(fits, last, depth, "the contracted dims differ")
+        return result(node, context, [*rows, units])
 
     def visit_BatchMatMul(self, node: BatchMatMul, context: Context) -> Results:
         left = shapes.swap_last_axes(dims_of_rank_from(context, node.x, 2), node.adjoint_lhs)
@@ -89,3 +92,13 @@ class ProductRules(loco.ShapeInferenceRule, dialect=TFLITE):
         *batch, _, _ = dims_of_rank_from(context, node.x, 2)
         height, width = sizes(context, node.fft_length, 2)
         return result(node, context, [*batch, height, width // 2 + 1])
+
+
+def _row_count(context: Context, x: Value, depth: Dim) -> Dim:
+    """How many rows LiteRT cuts `x` into. It drops what is left over."""
+    dims = context.tensor(x).known_dims
+    if dims is None:
+        return context.fresh()
+    if depth == 0 or dims[-1:] == (depth,):  # with no depth to cut by, the rows are those of `x`
+        return product(dims[:-1])
+    return product(dims) // depth if context.assume(depth >= 1) else context.fresh()

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 import loco
-from loco import Context, Dim, Node, Op, Results, ShapeError, Value, op, shapes
+from loco import Context, Dim, DType, Node, Op, Results, ShapeError, Value, op, shapes
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Activation,
     TFLiteNode,
     check_count,
     dims_of_rank_from,
+    leading_dims,
     result,
 )
 
@@ -21,6 +22,7 @@ class Recurrent(TFLiteNode):
     has_effects = True
     fused_activation_function: Activation = Activation.NONE
     asymmetric_quantize_inputs: bool = False
+    stored_dtype: DType | None = None
 
 
 @op(TFLITE)
@@ -125,9 +127,9 @@ _INPUT_TO_OUTPUT, _RECURRENT_TO_OUTPUT = 3, 7
 
 class RecurrentRules(loco.ShapeInferenceRule, dialect=TFLITE):
     def visit_SVDF(self, node: SVDF, context: Context) -> Results:
-        batch, depth = context.dims(node.x, 2)
-        filters, taken = context.dims(node.weights_feature, 2)
-        rows, memory = context.dims(node.weights_time, 2)
+        batch, depth = leading_dims(context, node.x, 2)
+        filters, taken = leading_dims(context, node.weights_feature, 2)
+        rows, memory = leading_dims(context, node.weights_time, 2)
         context.unify(depth, taken, "the depths of input and weights")
         context.unify(filters, rows, "the filter counts of the two weights")
         units = shapes.divide_evenly(context, filters, node.rank, "the filter count")
@@ -138,11 +140,11 @@ class RecurrentRules(loco.ShapeInferenceRule, dialect=TFLITE):
 
     def visit_SimpleCell(self, node: SimpleCell, context: Context) -> Results:
         steps, batch, depth = _steps(node, context)
-        units, taken = context.dims(node.weights, 2)
+        units, taken = leading_dims(context, node.weights, 2)
         context.unify(depth, taken, "the depths of input and weights")
         states = [(node.state, units)]
         if isinstance(node, BidirectionalSequenceRNN):
-            states.append((node.backward_state, context.dims(node.backward_weights, 2)[0]))
+            states.append((node.backward_state, leading_dims(context, node.backward_weights, 2)[0]))
         for state, width in states:
             check_count(context, state, batch * width, "batch times units")
         return _outputs(node, context, steps, [width for _, width in states])
@@ -180,7 +182,9 @@ class RecurrentRules(loco.ShapeInferenceRule, dialect=TFLITE):
 def _steps(node: SimpleCell | GatedCell, context: Context) -> tuple[shapes.Dims, Dim, Dim]:
     """The input's leading dims, which of those is the batch, and its depth."""
     time_major = getattr(node, "time_major", None)
-    *steps, depth = context.dims(node.x, 2 if time_major is None else 3)
+    *steps, depth = (
+        leading_dims(context, node.x, 2) if time_major is None else context.dims(node.x, 3)
+    )
     return tuple(steps), steps[1 if time_major else 0], depth
 
 

@@ -27,7 +27,7 @@ from loco.dialects.tflite.ops.base import (
     sizes,
     unscaled,
 )
-from loco.symbolic import minimum, product
+from loco.symbolic import maximum, minimum, product
 
 
 @op(TFLITE, family=True)
@@ -38,6 +38,7 @@ class Reduction(TFLiteOp):
     x: Value
     axes: Value
     keep_dims: bool = False
+    stored_dtype: DType | None = None
 
     def compute_plain(self, run: Evaluation) -> Array:
         if self.kernel is None:
@@ -130,6 +131,7 @@ class Where(TFLiteOp):
 class SegmentSum(TFLiteOp):
     x: Value
     segment_ids: Value
+    stored_dtype: DType | None = None
 
 
 @op(TFLITE, family=True)
@@ -139,6 +141,7 @@ class UnsortedSegments(TFLiteOp):
     x: Value
     segment_ids: Value
     num_segments: Value
+    stored_dtype: DType | None = None
 
 
 @op(TFLITE)
@@ -179,7 +182,7 @@ class ReductionRules(loco.ShapeInferenceRule, dialect=TFLITE):
         dims = None
         if context.tensor(node.x).known_dims is not None:
             *batch, size = dims_of_rank_from(context, node.x, 1)
-            [k] = shapes.non_negative(context, [context.value(node.k)])
+            k = context.simplify(maximum(context.value(node.k), 0))
             context.require(k <= size, f"cannot take the top {k} of {size}")
             dims = (*batch, k)
         return [result(node, context, dims), TensorType(node.index_dtype, dims)]

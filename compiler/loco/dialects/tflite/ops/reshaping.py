@@ -1,6 +1,8 @@
 """Ops that rearrange, pad or repeat elements."""
 
 import enum
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,9 +10,13 @@ import loco
 from loco import (
     Array,
     Context,
+    Declined,
+    Dim,
     DType,
     Evaluation,
     Results,
+    ShapeError,
+    TensorType,
     Value,
     kernels,
     op,
@@ -23,11 +29,12 @@ from loco.dialects.tflite.ops.base import (
     View,
     axis_in,
     check_count,
+    is_misread,
     result,
     sizes,
     unscaled,
 )
-from loco.symbolic import equal, maximum
+from loco.symbolic import any_of, equal, maximum, minimum, product
 
 
 @op(TFLITE)
@@ -36,6 +43,7 @@ class Reshape(View):
 
     shape: Value | None = None
     new_shape: tuple[int, ...] = ()
+    stored_dtype: DType | None = None
 
 
 @op(TFLITE)
@@ -43,6 +51,7 @@ class Squeeze(View):
     """With no `squeeze_dims`, every axis of size 1 goes."""
 
     squeeze_dims: tuple[int, ...] = ()
+    stored_dtype: DType | None = None
 
 
 @op(TFLITE)
@@ -62,7 +71,10 @@ class Transpose(TFLiteOp):
     perm: Value
 
     def compute_plain(self, run: Evaluation) -> Array:
-        return run[self.x].transpose(run.ints(self.perm))
+        x, perm = run[self.x], run.ints(self.perm)
+        if len({axis % x.ndim for axis in perm}) < x.ndim:
+            raise Declined("an axis is named twice")
+        return x.transpose(perm)
 
 
 @op(TFLITE)
@@ -143,18 +155,25 @@ class MirrorPad(Padded):
 
 class ReshapingRules(loco.ShapeInferenceRule, dialect=TFLITE):
     def visit_Reshape(self, node: Reshape, context: Context) -> Results:
+        dims = context.tensor(node.x).known_dims
         # Early converters wrote [0] for a scalar.
         target: shapes.Dims = () if node.new_shape == (0,) else node.new_shape
-        if node.shape is not None:
-            shape = context.tensor(node.shape)
-            if shape.rank == 1 and shape.dtype is loco.int32:
+        if node.shape is not None and (shape := context.tensor(node.shape)).dtype is loco.int32:
+            if shape.rank == 1:
                 target = context.values(node.shape)
-        dims = shapes.reshape(context, context.tensor(node.x).known_dims, target)
-        return context.rearranged(node.x, dims)
+            elif shape.rank and set(shape.dims[:-1]) == {1}:
+                # The default delegate takes this for a vector, and the built-in kernel does not.
+                other = context.values(node.shape)
+                if other != target:
+                    is_ranked = len(other) == len(target)
+                    return _viewed(
+                        node, context, context.fresh_dims(len(target)) if is_ranked else None
+                    )
+        return _viewed(node, context, _reshape(context, dims, target))
 
     def visit_Squeeze(self, node: Squeeze, context: Context) -> Results:
         dims = shapes.squeeze(context, context.dims(node.x), node.squeeze_dims or None)
-        return context.rearranged(node.x, dims)
+        return _viewed(node, context, dims)
 
     def visit_ExpandDims(self, node: ExpandDims, context: Context) -> Results:
         dims = context.dims(node.x)
@@ -174,8 +193,15 @@ class ReshapingRules(loco.ShapeInferenceRule, dialect=TFLITE):
         return result(node, context, dims)
 
     def visit_Transpose(self, node: Transpose, context: Context) -> Results:
+        if is_misread(context, node.perm):
+            return result(node, context, context.fresh_dims(len(context.dims(node.x))))
         perm = context.ints(node.perm)
-        return context.rearranged(node.x, shapes.transpose(context.dims(node.x, len(perm)), perm))
+        dims = context.dims(node.x, len(perm))
+        axes = [shapes.normalize_axis(axis, len(dims)) for axis in perm]
+        moved = [dims[axis] for axis in axes]
+        if len(set(axes)) < len(axes):  # LiteRT lets an axis repeat
+            return result(node, context, moved)
+        return context.rearranged(node.x, moved)
 
     def visit_BroadcastTo(self, node: BroadcastTo, context: Context) -> Results:
         dims = context.tensor(node.x).known_dims or ()
@@ -202,6 +228,47 @@ class ReshapingRules(loco.ShapeInferenceRule, dialect=TFLITE):
             fits = equal(amount, 0) | (amount <= dim - int(node.mode is MirrorMode.REFLECT))
             context.require(fits, f"an axis of {dim} cannot mirror {amount} elements")
         return result(node, context, shapes.pad(context, dims, before, after))
+
+
+def _viewed(node: Reshape | Squeeze, context: Context, dims: shapes.Dims | None) -> TensorType:
+    return result(node, context, dims) if node.stored_dtype else context.rearranged(node.x, dims)
+
+
+def _reshape(context: Context, dims: shapes.Dims | None, target: shapes.Dims) -> shapes.Dims:
+    """`shapes.reshape`, with the meanings that LiteRT gives to a 0 in the target."""
+    if target.count(0) == 1 and all(isinstance(dim, int) and dim >= 0 for dim in target):
+        # The default delegate solves for a lone 0. The built-in kernel takes only an empty tensor,
+        # for which the solution is 0 too.
+        target = shapes.with_dim(target, target.index(0), -1)
+    given = [dim for dim in target if dim != -1]
+    if target.count(-1) != 1 or all(context.proves(dim >= 1) for dim in given):
+        return shapes.reshape(context, dims, target)
+    shapes.non_negative(context, given)
+    rest = context.fresh() if dims is None else _rest_beside_empty(context, dims, given)
+    return shapes.with_dim(target, target.index(-1), rest)
+
+
+def _rest_beside_empty(context: Context, dims: shapes.Dims, given: Sequence[Dim]) -> Dim:
+    """The size of -1 where a given size may be 0: LiteRT then leaves out all the empty axes."""
+    left = [*(Counter(dims) - Counter(given)).elements()]
+    right = [*(Counter(given) - Counter(dims)).elements()]
+
+    def filled(sizes: Sequence[Dim]) -> Dim:
+        return product([context.simplify(maximum(size, 1)) for size in sizes])
+
+    if 0 in right and all(context.proves(dim >= 1) for dim in dims):
+        raise ShapeError(f"{product(dims)} elements cannot be made empty")
+    divides = equal(product(left) % filled(right), 0)
+    context.require(
+        any_of([divides, *[equal(dim, 0) for dim in given]]),
+        f"{product(dims)} elements do not fill rows of {product(given)}",
+    )
+    is_plain = all(context.proves(dim >= 1) for dim in left + right)
+    if is_plain or all(context.assume(dim >= 1) for dim in given):
+        return product(left) // product(right)
+    # If only the input is empty, the -1 has to make the result so.
+    is_kept = maximum(minimum(*left, 1), 1 - minimum(*given, 1))
+    return context.simplify(filled(left) // filled(right) * is_kept)
 
 
 def _margins(node: Padded, context: Context) -> list[shapes.Dims]:

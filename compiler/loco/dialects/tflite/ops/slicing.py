@@ -19,8 +19,15 @@ from loco import (
     op,
     shapes,
 )
-from loco.dialects.tflite.ops.base import TFLITE, TFLiteOp, Unary, result, size_or_rest
-from loco.symbolic import Reasoner
+from loco.dialects.tflite.ops.base import (
+    TFLITE,
+    TFLiteOp,
+    Unary,
+    assume_equal,
+    result,
+    size_or_rest,
+)
+from loco.symbolic import Reasoner, unequal
 
 
 @op(TFLITE)
@@ -55,31 +62,42 @@ class StridedSlice(TFLiteOp):
     offset: bool = False
 
     def subscript(
-        self, reasoner: Reasoner, dims: Sequence[Dim], *vectors: Sequence[Dim]
+        self,
+        reasoner: Reasoner,
+        dims: Sequence[Dim],
+        begin: Sequence[Dim],
+        end: Sequence[Dim],
+        strides: Sequence[Dim],
     ) -> list[tuple[Dim, Any]]:
         """Each axis of `x` or new axis, in order: its size, and a slice, a position or None."""
-        if len({*map(len, vectors)}) > 1:
-            raise ShapeError("begin, end and strides differ in length")
-        count = len(vectors[0])
+        count = len(begin)
+        if len(end) != count:
+            raise ShapeError("begin and end differ in length")
         ellipses = _bits(self.ellipsis_mask, count)
         new_axes = _bits(self.new_axis_mask & ~self.ellipsis_mask, count)
-        spare = len(dims) - (count - len(ellipses) - len(new_axes))
-        if len(ellipses) > 1 or spare < 0:
-            raise ShapeError(f"{count} entries with these masks do not fit rank {len(dims)}")
+        axes = len(dims) + len(new_axes)
+        count = count if ellipses else min(count, axes)  # LiteRT ignores entries that have no axis
+        spare = axes - count + len(ellipses)
+        if len(strides) < count:
+            raise Declined("LiteRT reads past the end of the strides")
+        if len(ellipses) > 1 or spare < 0 or _bits(self.ellipsis_mask, axes + 1) != ellipses:
+            raise Declined("the ellipsis has no one meaning")
+        if not ellipses and _bits(self.new_axis_mask, axes) != new_axes:
+            raise Declined("a new axis has no entry, or no place")
         if ellipses and not spare and ellipses != [count - 1]:
             raise Declined("LiteRT gives an ellipsis one axis where TensorFlow gives it none")
-        if self.offset and (ellipses or spare or _bits(self.end_mask, count)):
+        if self.offset and (ellipses or new_axes or spare or _bits(self.end_mask, count)):
             raise Declined("an offset has no meaning on an axis that has no end")
         remaining = iter(dims)
         entries: list[tuple[Dim, Any]] = []
-        for entry, bounds in enumerate(zip(*vectors, strict=True)):
+        for entry in range(count):
             if entry in ellipses:
                 entries += [(next(remaining), slice(None)) for _ in range(spare)]
             elif entry in new_axes:
                 entries.append((1, None))
             else:
-                size = next(remaining)
-                entries.append((size, self._entry(reasoner, 1 << entry, *bounds)))
+                bounds = begin[entry], end[entry], strides[entry]
+                entries.append((next(remaining), self._entry(reasoner, 1 << entry, *bounds)))
         return entries + [(size, slice(None)) for size in remaining]
 
     def _entry(
@@ -87,15 +105,24 @@ class StridedSlice(TFLiteOp):
     ) -> Dim | slice:
         start = None if self.begin_mask & bit else begin
         if self.shrink_axis_mask & bit:
-            reasoner.require(stride >= 1, "a single position needs a positive stride")
+            reasoner.require(unequal(stride, 0), "the step cannot be zero")
             return 0 if start is None else start
         return slice(start, None if self.end_mask & bit else end, stride)
 
     def compute_plain(self, run: Evaluation) -> Array:
         if self.offset:
             raise Declined("a slice by offsets has no kernel")
-        x, vectors = run[self.x], map(run.ints, (self.begin, self.end, self.strides))
-        index = [entry for _, entry in self.subscript(run.reasoner, x.shape, *vectors)]
+        x, strides = run[self.x], run.ints(self.strides)
+        if any(strides[entry] < 0 for entry in _bits(self.shrink_axis_mask, len(strides))):
+            raise Declined("LiteRT writes nothing for a single position with a negative stride")
+        index = []
+        vectors = run.ints(self.begin), run.ints(self.end), strides
+        for size, entry in self.subscript(run.reasoner, x.shape, *vectors):
+            if isinstance(entry, int):
+                entry = max(entry + size, 0) if entry < 0 else entry
+                if entry >= size:
+                    raise Declined("LiteRT writes nothing for a position past the end")
+            index.append(entry)
         return np.asarray(x[(*index, ...)])
 
 
@@ -125,17 +152,16 @@ class SlicingRules(loco.ShapeInferenceRule, dialect=TFLITE):
         return result(node, context, dims)
 
     def visit_StridedSlice(self, node: StridedSlice, context: Context) -> Results:
-        vectors = map(context.values, (node.begin, node.end, node.strides))
+        begin, end, strides = map(context.values, (node.begin, node.end, node.strides))
+        entries = node.subscript(context, context.dims(node.x), begin, end, strides)
+        may_delegate = _may_delegate(node, context, begin + end, strides)
         dims: list[Dim] = []
-        for size, entry in node.subscript(context, context.dims(node.x), *vectors):
+        for size, entry in entries:
             if entry is None or entry == slice(None):
                 dims.append(size)
-            elif isinstance(entry, slice) and node.offset:
-                dims.append(shapes.range_length(context, 0, entry.stop, entry.step))
             elif isinstance(entry, slice):
-                dims.append(shapes.slice_length(context, size, entry.start, entry.stop, entry.step))
-            else:
-                shapes.check_index(context, entry, size)
+                length = _offset_length if node.offset else _length
+                dims.append(length(context, size, entry, may_delegate))
         return result(node, context, dims)
 
     def visit_DynamicUpdateSlice(self, node: DynamicUpdateSlice, context: Context) -> Results:
@@ -143,3 +169,33 @@ class SlicingRules(loco.ShapeInferenceRule, dialect=TFLITE):
         for dim, size in zip(dims, context.dims(node.update, len(dims)), strict=True):
             context.require(size <= dim, f"an update of {size} does not fit in {dim}")
         return result(node, context, dims)
+
+
+def _may_delegate(
+    node: StridedSlice, context: Context, bounds: Sequence[Dim], strides: Sequence[Dim]
+) -> bool:
+    """Whether the default delegate may run the slice. It has its own idea of some bounds."""
+    dtype = context.dtype(node.x)
+    return (
+        (dtype is None or dtype.is_float or dtype in (loco.int8, loco.uint8))
+        and not (node.ellipsis_mask or node.new_axis_mask or node.shrink_axis_mask)
+        and all(isinstance(bound, int) for bound in bounds)
+        and all(stride == 1 for stride in strides)
+    )
+
+
+def _length(context: Context, size: Dim, span: slice, may_delegate: bool) -> Dim:
+    if may_delegate and span.stop == 0:  # the delegate goes on to the end of the axis
+        return context.fresh(0, shapes.slice_length(context, size, span.start, None))
+    return shapes.slice_length(context, size, span.start, span.stop, span.step)
+
+
+def _offset_length(context: Context, size: Dim, span: slice, may_delegate: bool) -> Dim:
+    length = shapes.range_length(context, 0, span.stop, span.step)
+    if not may_delegate:
+        return length
+    if span.start is not None:  # the delegate stops at the edge, and the built-in kernel does not
+        clamped = shapes.slice_length(context, size, span.start, span.start + span.stop or None)
+        if assume_equal(context, length, clamped):
+            return length
+    return context.fresh()

@@ -135,8 +135,11 @@ class SourceRules(loco.ShapeInferenceRule, dialect=TFLITE):
         return result(node, context, ())
 
     def visit_BroadcastArgs(self, node: BroadcastArgs, context: Context) -> Results:
-        dims = shapes.broadcast(context, sizes(context, node.x), sizes(context, node.y))
-        return result(node, context, [len(dims)]).with_items(dims)
+        x, y = context.values(node.x), context.values(node.y)
+        type_ = result(node, context, [max(len(x), len(y))])
+        if all(context.assume(size >= 0) for size in x + y):  # LiteRT passes negative sizes on
+            return type_.with_items(shapes.broadcast(context, x, y))
+        return type_
 
     def visit_Fill(self, node: Fill, context: Context) -> Results:
         check_count(context, node.x, 1, "a scalar")

@@ -206,6 +206,7 @@ class Cumsum(Unary):
     axis: Value
     exclusive: bool = False
     reverse: bool = False
+    stored_dtype: DType | None = None
 
 
 @op(TFLITE)
@@ -242,3 +243,8 @@ class LocalResponseNormalization(Unary):
 class UnaryRules(loco.ShapeInferenceRule, dialect=TFLITE):
     def visit_Unary(self, node: Unary, context: Context) -> Results:
         return result(node, context, context.dims(node.x))
+
+    def visit_Dequantize(self, node: Dequantize, context: Context) -> Results:
+        # The built-in kernel always gives float32. The default delegate honours a stored float16.
+        dtype = None if node.dtype is loco.float16 else loco.float32
+        return loco.TensorType(dtype, context.tensor(node.x).known_dims)

@@ -4,16 +4,20 @@ import enum
 from collections.abc import Sequence
 
 import loco
-from loco import Context, Dim, DType, Results, Value, op, shapes
+from loco import Context, Dim, DType, Results, ShapeError, Value, op, shapes
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Fused,
     TFLiteOp,
+    assume_equal,
     check_count,
     dims_of_rank_from,
+    is_misread,
+    leading_dims,
     result,
     sizes,
 )
+from loco.symbolic import maximum
 
 
 class Padding(enum.Enum):
@@ -169,20 +173,19 @@ class BatchToSpaceND(TFLiteOp):
 
 
 class WindowRules(loco.ShapeInferenceRule, dialect=TFLITE):
+    """The default delegate does not check the bias of a 2-D convolution, so neither do these."""
+
     def visit_Conv2D(self, node: Conv2D, context: Context) -> Results:
         batch, *space, channels = context.dims(node.x, 4)
         filters, *window, per_group = context.dims(node.filter, 4)
         groups = shapes.divide_evenly(context, channels, per_group, "the channel count")
         shapes.divide_evenly(context, filters, groups, "the filter count")
-        check_count(context, node.bias, filters, "the filter count")
         return result(node, context, [batch, *_slide(node, context, space, window), filters])
 
     def visit_DepthwiseConv2D(self, node: DepthwiseConv2D, context: Context) -> Results:
         batch, *space, channels = context.dims(node.x, 4)
-        one, *window, filters = context.dims(node.filter, 4)
-        context.unify(one, 1, "a depthwise filter starts with a 1, but the sizes")
+        _, *window, filters = context.dims(node.filter, 4)
         shapes.divide_evenly(context, filters, channels, "the filter count")
-        check_count(context, node.bias, filters, "the filter count")
         return result(node, context, [batch, *_slide(node, context, space, window), filters])
 
     def visit_Conv3D(self, node: Conv3D, context: Context) -> Results:
@@ -193,13 +196,24 @@ class WindowRules(loco.ShapeInferenceRule, dialect=TFLITE):
         return result(node, context, [batch, *_slide(node, context, space, window), filters])
 
     def visit_TransposeConv(self, node: TransposeConv, context: Context) -> Results:
-        filters, _, _, taken = context.dims(node.filter, 4)
-        batch, _, _, channels = context.dims(node.x, 4)
-        dims = sizes(context, node.output_shape, 4)
+        filters, *window, taken = context.dims(node.filter, 4)
+        batch, *space, channels = context.dims(node.x, 4)
         context.unify(channels, taken, "the channels of input and filter")
-        context.unify(batch, dims[0], "the batches of input and output")
         check_count(context, node.bias, filters, "the filter count")
-        return result(node, context, dims)
+        wanted = context.values(node.output_shape)
+        if len(wanted) != 4:
+            raise ShapeError(f"{node.output_shape.label} must have 4 elements, not {len(wanted)}")
+        *spread, depth = shapes.non_negative(context, wanted[1:])
+        if not all(isinstance(size, int) for size in wanted):
+            batch = context.unify(batch, wanted[0], "the batches of input and output")
+            return result(node, context, [batch, *spread, depth])
+        # The default delegate takes a constant shape, and goes by the input where the two disagree.
+        for axis, (size, along) in enumerate(zip(space, _windows(node, window), strict=True)):
+            is_same = node.padding is Padding.SAME
+            source = along.same_count(spread[axis]) if is_same else _count(along, spread[axis])
+            if not assume_equal(context, size, source):
+                spread[axis] = context.fresh()
+        return result(node, context, [batch, *spread, depth])
 
     def visit_Conv3DTranspose(self, node: Conv3DTranspose, context: Context) -> Results:
         *window, filters, taken = context.dims(node.filter, 5)
@@ -210,8 +224,10 @@ class WindowRules(loco.ShapeInferenceRule, dialect=TFLITE):
         return result(node, context, dims)
 
     def visit_Pool2D(self, node: Pool2D, context: Context) -> Results:
-        batch, *space, channels = context.dims(node.x, 4)
+        batch, *space, channels = leading_dims(context, node.x, 4)
         window = node.filter_height, node.filter_width
+        if min(window) < 1:  # LiteRT runs this, though it has no meaning
+            return result(node, context, [batch, *context.fresh_dims(2), channels])
         return result(node, context, [batch, *_slide(node, context, space, window), channels])
 
     def visit_Resize(self, node: Resize, context: Context) -> Results:
@@ -227,32 +243,63 @@ class WindowRules(loco.ShapeInferenceRule, dialect=TFLITE):
         return result(node, context, shapes.unfold_blocks(context, dims, (1, 2), blocks, 3))
 
     def visit_SpaceToBatchND(self, node: SpaceToBatchND, context: Context) -> Results:
-        dims, blocks = dims_of_rank_from(context, node.x, 3), context.values(node.block_shape)
-        padded = shapes.pad(context, dims, *_margins(context, node.paddings, len(dims), 1))
+        dims = dims_of_rank_from(context, node.x, 3)
+        if is_misread(context, node.block_shape, node.paddings):
+            return result(node, context, [*context.fresh_dims(len(dims) - 1), dims[-1]])
+        blocks = context.values(node.block_shape)
+        padded = shapes.pad(context, dims, *_margins(context.values(node.paddings), len(dims)))
         axes = range(1, len(dims) - 1)
         return result(node, context, shapes.fold_blocks(context, padded, axes, blocks, 0))
 
     def visit_BatchToSpaceND(self, node: BatchToSpaceND, context: Context) -> Results:
-        dims, blocks = dims_of_rank_from(context, node.x, 3), context.values(node.block_shape)
+        dims = dims_of_rank_from(context, node.x, 3)
+        if is_misread(context, node.block_shape, node.crops):
+            return result(node, context, [*context.fresh_dims(len(dims) - 1), dims[-1]])
+        blocks = context.values(node.block_shape)
         whole = shapes.unfold_blocks(context, dims, range(1, len(dims) - 1), blocks, 0)
-        cropped = shapes.pad(context, whole, *_margins(context, node.crops, len(dims), -1))
-        return result(node, context, cropped)
+        margins = _margins([-crop for crop in sizes(context, node.crops)], len(dims))
+        return result(node, context, shapes.pad(context, whole, *margins))
+
+
+def _windows(node: Sliding, window: Sequence[Dim]) -> list[shapes.Window]:
+    return [
+        shapes.Window(
+            size, getattr(node, f"stride_{axis}"), getattr(node, f"dilation_{axis}_factor", 1)
+        )
+        for axis, size in zip("dhw"[-len(window) :], window, strict=True)
+    ]
+
+
+def _count(window: shapes.Window, size: Dim) -> Dim:
+    """The number of placements under VALID padding, if the window fits."""
+    return (size - window.extent) // window.stride + 1
 
 
 def _slide(
     node: Sliding, context: Context, space: Sequence[Dim], window: Sequence[Dim]
 ) -> list[Dim]:
-    """The number of placements along each spatial axis."""
-    counts = []
-    for axis, size, extent in zip("dhw"[-len(space) :], space, window, strict=True):
-        dilation = getattr(node, f"dilation_{axis}_factor", 1)
-        along = shapes.Window(extent, getattr(node, f"stride_{axis}"), dilation)
-        is_same = node.padding is Padding.SAME
-        counts.append(along.same_count(size) if is_same else along.count(context, size))
-    return counts
+    """The number of placements along each spatial axis. A window need not fit its axis."""
+    pairs = [*zip(_windows(node, window), space, strict=True)]
+    if node.padding is Padding.SAME:
+        return [along.same_count(size) for along, size in pairs]
+    counts = [_count(along, size) for along, size in pairs]
+    if isinstance(node, Pool2D):
+        # The built-in kernels empty that axis, or both, where the default delegate leaves a 1.
+        if all(context.assume_at_most(along.extent - size, 0) for along, size in pairs):
+            return counts
+        return [context.fresh(0, maximum(count, 1)) for count in counts]
+    for along, size in pairs:
+        # LiteRT rounds the count towards zero, and fails only if it is still negative.
+        fits = size > along.extent - 2 * along.stride
+        context.require(fits, f"a window of {along.extent} does not fit in {size}")
+    return [
+        count if context.assume_at_most(-count, 0) else context.simplify(maximum(count, 0))
+        for count in counts
+    ]
 
 
-def _margins(context: Context, operand: Value, rank: int, sign: int) -> list[shapes.Dims]:
+def _margins(amounts: Sequence[Dim], rank: int) -> list[shapes.Dims]:
     """What to add before and after every axis, from pairs for the spatial ones."""
-    amounts = [sign * amount for amount in sizes(context, operand, 2 * (rank - 2))]
+    if len(amounts) != 2 * (rank - 2):
+        raise ShapeError(f"{len(amounts)} margins do not fit {rank - 2} spatial axes")
     return [(0, *amounts[side::2], 0) for side in (0, 1)]
