@@ -116,6 +116,8 @@ def test_a_size_is_open_where_the_delegate_and_the_kernels_disagree(case, stored
 IMAGE, FILTER = floats(1, 4, 3, 4), ones(6, 2, 3, 4)
 DELEGATED = [
     (Case("RESHAPE", floats(2, 6), [3, 0]), (3, 4)),
+    (Case("SLICE", floats(0, 6), [1, 1], [-1, 2]), (1, 2)),
+    (Case("SLICE", floats(2, 1), [1, 0], [1, 2]), (1, 2)),
     (Case("PRELU", ones(2, 1), ones(6)), (2, 6)),
     (Case("CONV_2D", IMAGE, FILTER, ones(7), options=window("Conv2D", SAME)), (1, 2, 1, 6)),
     (
@@ -127,7 +129,14 @@ DELEGATED = [
         (1, 2, 1, 4),
     ),
     (
-        Case("TRANSPOSE_CONV", [2, 8, 9, 6], FILTER, IMAGE, options=window("TransposeConv", VALID)),
+        Case(
+            "TRANSPOSE_CONV",
+            [2, 8, 9, 6],
+            FILTER,
+            IMAGE,
+            ones(7),
+            options=window("TransposeConv", VALID),
+        ),
         (1, 8, 9, 6),
     ),
 ]

@@ -409,7 +409,7 @@ INVALID = [
     (Case("CONCATENATION", 1.0, [2.0], options=options("Concatenation")), "ranks differ"),
     (Case("RESHAPE", floats(2, 3), [4, -1]), "do not fill"),
     (Case("BATCH_MATMUL", floats(2, 3), floats(4, 2), options=options("BatchMatMul")), "3 and 4"),
-    (Case("SLICE", floats(4), [2], [3]), "3 elements from 2 do not lie in 4"),
+    (Case("SLICE", ints(4), [2], [3], out="int32"), "3 elements from 2 do not lie in 4"),
     (Case("SLICE", floats(4), [0], [-2]), "-2 is not a size"),
     (Case("PAD", floats(4), [[-1, 0]]), "cannot have size -1"),
     (Case("TOPK_V2", floats(2), 3, out=["float32", "int32"]), "top 3 of 2"),

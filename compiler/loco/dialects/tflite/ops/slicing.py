@@ -140,21 +140,33 @@ class SlicingRules(loco.ShapeInferenceRule, dialect=TFLITE):
     def visit_Slice(self, node: Slice, context: Context) -> Results:
         starts, lengths = context.values(node.begin), context.values(node.size)
         context.unify(len(starts), len(lengths), "the lengths of begin and size")
+        may_delegate = _suits_delegate(context, node.x, starts + lengths)
         dims = []
         for dim, start, size in zip(
             context.dims(node.x, len(starts)), starts, lengths, strict=True
         ):
             length = size_or_rest(context, size, dim - start)
-            for inside in (start >= 0, length >= 0, start + length <= dim):
-                if not context.proves(inside):
-                    context.require(inside, f"{length} elements from {start} do not lie in {dim}")
+            if may_delegate and context.proves(start >= 0):
+                # The built-in kernel refuses to pass the edge, but the delegate stops there.
+                end = start if size == -1 else start + size
+                if not context.assume_at_most(end - dim, 0):
+                    length = shapes.slice_length(context, dim, start, None if size == -1 else end)
+            else:
+                for inside in (start >= 0, length >= 0, start + length <= dim):
+                    if not context.proves(inside):
+                        reason = f"{length} elements from {start} do not lie in {dim}"
+                        context.require(inside, reason)
             dims.append(length)
         return result(node, context, dims)
 
     def visit_StridedSlice(self, node: StridedSlice, context: Context) -> Results:
         begin, end, strides = map(context.values, (node.begin, node.end, node.strides))
         entries = node.subscript(context, context.dims(node.x), begin, end, strides)
-        may_delegate = _may_delegate(node, context, begin + end, strides)
+        may_delegate = (
+            _suits_delegate(context, node.x, begin + end)
+            and not (node.ellipsis_mask or node.new_axis_mask or node.shrink_axis_mask)
+            and all(stride == 1 for stride in strides)
+        )
         dims: list[Dim] = []
         for size, entry in entries:
             if entry is None or entry == slice(None):
@@ -171,17 +183,11 @@ class SlicingRules(loco.ShapeInferenceRule, dialect=TFLITE):
         return result(node, context, dims)
 
 
-def _may_delegate(
-    node: StridedSlice, context: Context, bounds: Sequence[Dim], strides: Sequence[Dim]
-) -> bool:
-    """Whether the default delegate may run the slice. It has its own idea of some bounds."""
-    dtype = context.dtype(node.x)
-    return (
-        (dtype is None or dtype.is_float or dtype in (loco.int8, loco.uint8))
-        and not (node.ellipsis_mask or node.new_axis_mask or node.shrink_axis_mask)
-        and all(isinstance(bound, int) for bound in bounds)
-        and all(stride == 1 for stride in strides)
-    )
+def _suits_delegate(context: Context, x: Value, bounds: Sequence[Dim]) -> bool:
+    """Whether the default delegate may take a slice. It has its own idea of some bounds."""
+    dtype = context.dtype(x)
+    is_served = dtype is None or dtype.is_float or dtype in (loco.int8, loco.uint8)
+    return is_served and all(isinstance(bound, int) for bound in bounds)
 
 
 def _length(context: Context, size: Dim, span: slice, may_delegate: bool) -> Dim:

@@ -196,10 +196,9 @@ class WindowRules(loco.ShapeInferenceRule, dialect=TFLITE):
         return result(node, context, [batch, *_slide(node, context, space, window), filters])
 
     def visit_TransposeConv(self, node: TransposeConv, context: Context) -> Results:
-        filters, *window, taken = context.dims(node.filter, 4)
+        _, *window, taken = context.dims(node.filter, 4)
         batch, *space, channels = context.dims(node.x, 4)
         context.unify(channels, taken, "the channels of input and filter")
-        check_count(context, node.bias, filters, "the filter count")
         wanted = context.values(node.output_shape)
         if len(wanted) != 4:
             raise ShapeError(f"{node.output_shape.label} must have 4 elements, not {len(wanted)}")
