@@ -15,6 +15,7 @@ from loco import Dialect, GraphError, Node, Value
 from loco.dialects.onnx.attributes import Binding, binding_for, read_constant
 from loco.dialects.onnx.ops.base import ONNX, Constant, FromOnnx
 from loco.dialects.onnx.ops.control import Call, Custom
+from loco.dialects.onnx.ops.experimental import WITHDRAWN_IN, Experimental
 
 OLDEST_OPSET = 7
 _NEWEST_OPSET = onnx.defs.onnx_opset_version()
@@ -47,6 +48,8 @@ def recipe_for(
         return None
     if opset is None:
         raise GraphError(f"the model imports no opset for the domain {proto.domain or 'ai.onnx'!r}")
+    if issubclass(cls, Experimental) and opset >= WITHDRAWN_IN:
+        return None
     binding, inputs, outputs = binding_for(cls), len(proto.input), len(proto.output)
     is_standard = cls.dialect is ONNX and opset <= _NEWEST_OPSET
     if inputs > binding.fixed and not binding.is_variadic:

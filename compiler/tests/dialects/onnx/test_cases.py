@@ -417,4 +417,4 @@ def test_the_conditions_of_several_stages_become_one():
     text = " and ".join(c["expr"] for c in conditions_of(infer_shapes(proto)))
     accepted = [sizes["n"] for sizes, _ in real_runs(proto, range(1, 40))]
     assert accepted == [n for n in range(1, 40) if eval(text, {"n": n})]
-    assert text == "n >= 1 and (n + 3) % 16 <= 3"
+    assert text == "(n + 3) % 16 <= 3 and n >= 1"

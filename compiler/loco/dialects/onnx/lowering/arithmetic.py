@@ -100,9 +100,9 @@ def lower_reduction(node: reductions.Reduction, rewriter: Rewriter) -> Value | N
     if func is None:
         return None
     axes = integers(rewriter, node.axes, node.axes_attribute)
-    if not axes and node.noop_with_empty_axes:
+    if not axes and node.noop_with_empty_axes == 1:
         return node.x
-    return rewriter.add(canonical.TensorReduce(node.x, axes or None, func, bool(node.keepdims)))
+    return rewriter.add(canonical.TensorReduce(node.x, axes or None, func, node.keepdims == 1))
 
 
 def lower_softmax(node: reductions.Softmax, rewriter: Rewriter) -> Value:

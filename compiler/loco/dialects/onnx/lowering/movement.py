@@ -30,7 +30,7 @@ def lower_shape(node: reshaping.Shape, rewriter: Rewriter) -> Value:
 
 def lower_reshape(node: reshaping.Reshape, rewriter: Rewriter) -> Value:
     add, target = rewriter.add, node.shape
-    if not node.allowzero and _may_copy_a_dim(node, rewriter):
+    if node.allowzero != 1 and _may_copy_a_dim(node, rewriter):
         count = _length(rewriter, target)
         # An axis that the input lacks has no dim to copy, so its 0 is left to fail as it is.
         lacking = max(count - len(rewriter.dims(node.x)), 0)

@@ -9,7 +9,7 @@ from loco.dialects.onnx.ops import quantization, windows
 from loco.dialects.onnx.ops.base import Ints, OnnxOp
 from loco.dialects.onnx.ops.broadcasting import broadcast_dims
 from loco.dialects.onnx.ops.joining import concatenated
-from loco.dialects.onnx.ops.products import gemm_dims, matmul_dims
+from loco.dialects.onnx.ops.products import as_matrix, gemm_dims, matmul_dims
 from loco.dialects.onnx.ops.recurrent import LSTM, recurrent_results
 from loco.dialects.onnx.ops.unary import Unary
 
@@ -246,7 +246,7 @@ class QuantizedRules(ShapeInferenceRule, dialect=MICROSOFT):
         return TensorType(
             dtype,
             gemm_dims(
-                context, context.dims(node.a, rank=2), node.b, node.c, (node.transA, node.transB)
+                context, as_matrix(context, node.a), node.b, node.c, (node.transA, node.transB)
             ),
         )
 

@@ -5,6 +5,7 @@ from loco.dialects.onnx.ops.attention import AttentionRules
 from loco.dialects.onnx.ops.broadcasting import BroadcastingRules
 from loco.dialects.onnx.ops.containers import ContainerRules
 from loco.dialects.onnx.ops.control import ControlRules
+from loco.dialects.onnx.ops.experimental import ExperimentalRules
 from loco.dialects.onnx.ops.generators import GeneratorRules
 from loco.dialects.onnx.ops.images import ImageRules
 from loco.dialects.onnx.ops.indexing import IndexingRules
@@ -28,6 +29,7 @@ class OnnxShapeInferenceRule(
     BroadcastingRules,
     ContainerRules,
     ControlRules,
+    ExperimentalRules,
     GeneratorRules,
     ImageRules,
     IndexingRules,

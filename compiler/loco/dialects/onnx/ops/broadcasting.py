@@ -4,11 +4,14 @@ import functools
 from collections.abc import Sequence
 from typing import ClassVar
 
+import numpy as np
+
 from loco import (
     Array,
     Context,
     Declined,
     Dim,
+    DType,
     Evaluation,
     Results,
     ShapeError,
@@ -75,6 +78,14 @@ class Div(Binary):
 @op(ONNX)
 class Pow(Binary):
     kernel = kernels.power
+
+    def compute(self, run: Evaluation) -> Array:
+        base, exponent = run[self.a], run[self.b]
+        if run.dtype().is_integer and not any(map(kernels.is_symbolic, (base, exponent))):
+            check_exact_in_doubles(
+                np.power(base.astype(float), exponent.astype(float)), run.dtype()
+            )
+        return kernels.power(run.reasoner, base, exponent)
 
 
 @op(ONNX)
@@ -189,6 +200,12 @@ class Where(OnnxOp):
 
     def compute(self, run: Evaluation) -> Array:
         return kernels.select(run[self.condition], run[self.x], run[self.y])
+
+
+def check_exact_in_doubles(magnitudes: Array, dtype: DType) -> None:
+    """Decline integers that onnxruntime would round or saturate, as it works in doubles."""
+    if not (np.abs(magnitudes) <= min(dtype.limits[1], 2**53 - 1)).all():
+        raise Declined("runtimes differ on integers this large")
 
 
 def broadcast_dims(context: Context, operands: Sequence[Value]) -> shapes.Dims | None:

@@ -18,8 +18,8 @@ from loco import (
 )
 from loco.dialects.onnx.dtypes import from_onnx
 from loco.dialects.onnx.ops.base import ONNX, OnnxOp, OnnxRule
-from loco.dialects.onnx.ops.joining import concatenated
-from loco.symbolic import ceil_div, equal
+from loco.dialects.onnx.ops.joining import concatenated, stacked
+from loco.symbolic import ceil_div, equal, product
 from loco.types import OptionalType, SequenceType, sequence_of, shared_dims
 
 _MAX_LISTED = 1024  # the longest sequence whose tensors are followed one by one
@@ -130,7 +130,8 @@ def _joined(tensors: Sequence[TensorType], result: TensorType) -> TensorType:
     """Give the result of joining scalars or vectors their elements."""
     if not result.is_small or result.rank > 1 or any(tensor.items is None for tensor in tensors):
         return result
-    return result.with_items(tuple(item for tensor in tensors for item in tensor.items or ()))
+    items = tuple(item for tensor in tensors for item in tensor.items or ())
+    return result.with_items(items) if len(items) == product(result.dims) else result
 
 
 class ContainerRules(OnnxRule):
@@ -183,16 +184,21 @@ class ContainerRules(OnnxRule):
             return SequenceType(x.dtype)
         axis = shapes.normalize_axis(node.axis, x.rank)
         size, before, after = x.dims[axis], x.dims[:axis], x.dims[axis + 1 :]
-        if node.split is None or split is None:
+        if node.split is None or split is None or split.known_dims == (0,):
             return SequenceType(x.dtype, (*before, *[1] * bool(node.keepdims), *after), size)
         if split.static_dims is None:
-            return SequenceType(x.dtype, (*before, None, *after))
+            may_drop = not node.keepdims and not (
+                split.known_dims and context.assume(product(split.dims) >= 1)
+            )
+            return SequenceType(x.dtype, None if may_drop else (*before, None, *after))
         if split.rank:
             pieces = shapes.split(context, x.dims, axis, context.values(node.split))
             return sequence_of(map(x.with_dims, pieces))
         piece = context.value(node.split)
         context.require(piece >= 1, "a piece must not be empty")
         count = context.simplify(ceil_div(size, piece))
+        if not node.keepdims:  # the spec ignores it here, but onnxruntime drops the axis
+            return SequenceType(x.dtype, (*before, *after), count)
         if isinstance(count, int) and 0 < count <= _MAX_LISTED:
             sizes = [*[piece] * (count - 1), size - piece * (count - 1)]
             return sequence_of(x.with_dims((*before, n, *after)) for n in sizes)
@@ -205,8 +211,8 @@ class ContainerRules(OnnxRule):
             joined = concatenated(context, sequence.tensors, node.axis)
             return _joined(sequence.tensors, TensorType(sequence.dtype, joined))
         if sequence.tensors and all(tensor.known_dims is not None for tensor in sequence.tensors):
-            stacked = shapes.stack(context, [tensor.dims for tensor in sequence.tensors], node.axis)
-            return _joined(sequence.tensors, TensorType(sequence.dtype, stacked))
+            joined = stacked(context, [tensor.dims for tensor in sequence.tensors], node.axis)
+            return _joined(sequence.tensors, TensorType(sequence.dtype, joined))
         one = any_tensor(context, sequence)
         if sequence.dims is None:
             return one

@@ -151,6 +151,8 @@ class ImageRules(OnnxRule):
         policies = ("stretch", "not_larger", "not_smaller")
         if choice(node.keep_aspect_ratio_policy, policies, "keep_aspect_ratio_policy") != "stretch":
             old = [dims[axis] for axis in node.axes or range(len(dims))]
+            if min(node.axes or [0]) < 0:  # onnxruntime leaves such an axis as it is
+                sizes = context.fresh_dims(len(sizes))
             sizes = _keeping_aspect(context, old, sizes, node.keep_aspect_ratio_policy)
             result = with_sizes(context, dims, node.axes, sizes)
         return x.with_dims(result)
@@ -180,10 +182,11 @@ class ImageRules(OnnxRule):
         return x.with_dims((context.unify(x.dims[0], batch, "batch sizes"), x.dims[1], *sizes))
 
     def visit_AffineGrid(self, node: AffineGrid, context: Context) -> Results:
-        size = shapes.non_negative(context, context.values(node.size))
+        size = context.values(node.size)
         if len(size) not in (4, 5):
             raise ShapeError(f"size must have 4 or 5 elements, not {len(size)}")
-        return context.tensor(node.theta).with_dims((size[0], *size[2:], len(size) - 2))
+        dims = shapes.non_negative(context, (size[0], *size[2:]))  # the channels play no part
+        return context.tensor(node.theta).with_dims((*dims, len(size) - 2))
 
     def visit_RoiAlign(self, node: RoiAlign, context: Context) -> Results:
         count, _ = context.dims(node.rois, rank=2)

@@ -194,6 +194,15 @@ def _paired_dims(context: Context, x: Value, indices: Value, axis: int) -> shape
     return picks
 
 
+def _picked(context: Context, dims: shapes.Dims, indices: shapes.Dims) -> shapes.Dims:
+    """The dims of the slices that tuples of indices name. An empty tuple names all of a scalar."""
+    return (
+        indices[:-1]
+        if indices[-1:] == (0,) and not dims
+        else shapes.gather_nd(context, dims, indices)
+    )
+
+
 class IndexingRules(OnnxRule):
     def visit_Slice(self, node: Slice, context: Context) -> Results:
         x = context.tensor(node.x)
@@ -230,9 +239,11 @@ class IndexingRules(OnnxRule):
 
     def visit_GatherND(self, node: GatherND, context: Context) -> Results:
         x = context.tensor(node.x)
-        return x.with_dims(
-            shapes.gather_nd(context, x.dims, context.dims(node.indices), node.batch_dims)
-        )
+        indices = context.dims(node.indices)
+        if not 0 <= node.batch_dims <= x.rank:
+            raise ShapeError(f"{node.batch_dims} batch dims do not fit rank {x.rank}")
+        # onnxruntime shares the tuples out among the batches, and does not compare batch dims.
+        return x.with_dims(_picked(context, x.dims[node.batch_dims :], indices))
 
     def visit_ScatterElements(self, node: ScatterElements, context: Context) -> Results:
         context.dtype(node.x, node.updates)

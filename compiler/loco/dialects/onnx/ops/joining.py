@@ -1,7 +1,8 @@
 """Ops that join, cut, pad and repeat."""
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from loco import (
     shapes,
 )
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxOp, OnnxRule, integers_if_known
-from loco.symbolic import ceil_div
+from loco.symbolic import all_of, any_of, ceil_div, total
 
 
 @op(ONNX)
@@ -29,7 +30,13 @@ class Concat(OnnxOp):
     axis: int
 
     def compute(self, run: Evaluation) -> Array:
-        return np.concatenate([run[x] for x in self.inputs], self.axis)
+        parts, shape = [run[x] for x in self.inputs], run.shape()
+        parts = [part for part in parts if part.size]
+        if not parts and 0 in shape:
+            return np.zeros(shape, run.dtype().numpy)
+        if sum(part.size for part in parts) != math.prod(shape):
+            raise Declined("an empty operand leaves a part of the result undefined")
+        return np.concatenate(parts, self.axis)
 
 
 @op(ONNX)
@@ -88,11 +95,50 @@ class CenterCropPad(OnnxOp):
 def concatenated(context: Context, tensors: Sequence[TensorType], axis: int) -> shapes.Dims | None:
     """The dims of a concatenation in which some ranks may be unknown."""
     known = [tensor.dims for tensor in tensors if tensor.known_dims is not None]
-    if len(known) == len(tensors):
+    if len(known) < len(tensors):
+        matched = [dims for dims in known if 0 not in dims]
+        if not matched:
+            return None
+        return shapes.with_dim(shapes.concat(context, matched, axis), axis, context.fresh())
+    if not any(0 in dims for dims in known):
         return shapes.concat(context, known, axis)
-    if not known:
+    result = _beside_empty(context, known, axis, shapes.concat)
+    if result is None:
         return None
-    return shapes.with_dim(shapes.concat(context, known, axis), axis, context.fresh())
+    axis = shapes.normalize_axis(axis, len(result))
+    sizes = [dims[shapes.normalize_axis(axis, len(dims))] for dims in known]
+    return shapes.with_dim(result, axis, total(sizes))
+
+
+def stacked(context: Context, known: Sequence[shapes.Dims], axis: int) -> shapes.Dims | None:
+    """Like `concatenated`, along a new axis."""
+    result = _beside_empty(context, known, axis, shapes.stack)
+    return result and shapes.with_dim(result, axis, len(known))
+
+
+def _beside_empty(
+    context: Context,
+    known: Sequence[shapes.Dims],
+    axis: int,
+    join: Callable[[Context, Sequence[shapes.Dims], int], shapes.Dims],
+) -> shapes.Dims | None:
+    """The dims of a join, apart from its own axis, if some operands may be surely empty.
+
+    onnxruntime compares no empty operand. If all are empty, the first gives the dims.
+    """
+    first, matched = known[0], [dims for dims in known if 0 not in dims]
+    result = join(context, matched or [first], axis)
+    if not matched or 0 not in first:
+        return result
+    has_elements = any_of([all_of([dim >= 1 for dim in dims]) for dims in matched])
+    if len(first) != len(matched[0]):
+        return result if context.assume(has_elements) else None
+    fallback = join(context, [first], axis)
+    axis = shapes.normalize_axis(axis, len(result))
+    differing = [a for a, dim in enumerate(result) if a != axis and dim != fallback[a]]
+    if not differing or context.assume(has_elements):
+        return result
+    return tuple(context.fresh() if a in differing else dim for a, dim in enumerate(result))
 
 
 def _equal_pieces(node: Split, context: Context, size: Dim) -> list[Dim]:
@@ -131,7 +177,8 @@ class JoiningRules(OnnxRule):
             raise ShapeError(f"{len(axes)} axes need {2 * len(axes)} pads, not {len(pads)}")
         before: list[Dim] = [0] * x.rank
         after = before.copy()
-        for index, axis in enumerate(shapes.normalize_axes(axes, x.rank)):
+        for index, given in enumerate(axes):  # of an axis that is named twice, the last counts
+            axis = shapes.normalize_axis(given, x.rank)
             before[axis], after[axis] = pads[index], pads[index + len(axes)]
         return x.with_dims(shapes.pad(context, x.dims, before, after))
 
@@ -144,7 +191,10 @@ class JoiningRules(OnnxRule):
 
     def visit_CenterCropPad(self, node: CenterCropPad, context: Context) -> Results:
         x = context.tensor(node.x)
-        return x.with_dims(with_sizes(context, x.dims, node.axes, context.values(node.shape)))
+        sizes = context.values(node.shape)
+        if len(sizes) == 1:  # the op's function body broadcasts it
+            sizes *= len(node.axes or x.dims)
+        return x.with_dims(with_sizes(context, x.dims, node.axes, sizes))
 
 
 def with_sizes(

@@ -1,6 +1,6 @@
 """Normalisations."""
 
-from loco import Context, Results, TensorType, Value, op, shapes
+from loco import Context, FormatError, Results, TensorType, Value, float64, op, shapes
 from loco.dialects.onnx.dtypes import from_onnx
 from loco.dialects.onnx.ops.base import ONNX, OnnxNode, OnnxOp, OnnxRule
 from loco.dialects.onnx.ops.unary import Unary
@@ -44,6 +44,7 @@ class LayerNormalization(OnnxNode):
     axis: int = -1
     epsilon: float = 1e-5
     stash_type: int = 1
+    opset: int = 17
 
 
 @op(ONNX)
@@ -69,7 +70,7 @@ class LRN(Unary):
 
 @op(ONNX)
 class MeanVarianceNormalization(Unary):
-    passes_through = "axes epsilon"
+    passes_through = "across_channels axes epsilon normalize_variance"
 
 
 def _check_per_channel(context: Context, x: TensorType, *operands: Value) -> None:
@@ -84,6 +85,16 @@ def _check_scales(context: Context, x: TensorType, *operands: Value | None) -> N
     for operand in filter(None, operands):
         if (dims := context.tensor(operand).known_dims) is not None:
             shapes.broadcast_to(context, dims, x.dims)
+
+
+def _runs_as_function(node: LayerNormalization, context: Context) -> bool:
+    """Whether onnxruntime's own op may lack a kernel. Its body flattens the data and the scale."""
+    if node.opset >= 17 or isinstance(node, SimplifiedLayerNormalization):
+        return False
+    dtype = context.dtype(node.x)
+    return (
+        dtype in (None, float64) or dtype is not context.dtype(node.scale) or node.stash_type != 1
+    )
 
 
 class NormalizationRules(OnnxRule):
@@ -106,13 +117,21 @@ class NormalizationRules(OnnxRule):
 
     def visit_LayerNormalization(self, node: LayerNormalization, context: Context) -> Results:
         x, statistics = context.tensor(node.x), None
-        if x.known_dims is not None:
+        if node.opset < 17 or isinstance(node, SimplifiedLayerNormalization):
+            x = x.with_dtype(context.dtype(node.scale))  # these are onnxruntime's own ops
+        if _runs_as_function(node, context):
+            # The body reshapes the result back, and there a 0 copies the flattened dim.
+            if len(x.known_dims or ()) > 2 and not context.assume(x.dims[1] >= 1):
+                x = x.with_dims(shapes.with_dim(x.dims, 1, context.fresh()))
+        elif x.known_dims is not None:
             _check_scales(context, x, node.scale, node.bias)
             axes = range(shapes.normalize_axis(node.axis, x.rank), x.rank)
             statistics = shapes.reduce(x.dims, axes, keep_dims=True)
-        if isinstance(node, SimplifiedLayerNormalization):
-            x = x.with_dtype(context.dtype(node.scale))
-        return [x, *[TensorType(from_onnx(node.stash_type), statistics)] * 2]
+        try:
+            stash = from_onnx(node.stash_type)
+        except FormatError:  # it matters only if the statistics are asked for
+            stash = None
+        return [x, *[TensorType(stash, statistics)] * 2]
 
     def visit_RMSNormalization(self, node: RMSNormalization, context: Context) -> Results:
         x = context.tensor(node.x)

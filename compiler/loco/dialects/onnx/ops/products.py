@@ -70,6 +70,12 @@ def matmul_dims(context: Context, a: Value, b: Value) -> shapes.Dims | None:
     return None if left is None or right is None else shapes.matmul(context, left, right)
 
 
+def as_matrix(context: Context, a: Value) -> shapes.Dims:
+    """The dims of a Gemm's first operand. onnxruntime takes a vector for one row."""
+    dims = context.tensor(a).known_dims or ()
+    return (1, *dims) if len(dims) == 1 else context.dims(a, rank=2)
+
+
 def gemm_dims(
     context: Context, a: shapes.Dims, b: Value, c: Value | None, swaps: tuple[int, int]
 ) -> shapes.Dims:
@@ -93,7 +99,7 @@ class ProductRules(OnnxRule):
 
     def visit_Gemm(self, node: Gemm, context: Context) -> Results:
         is_matrix = node.opset < 29 or node.dialect is not ONNX
-        a = context.dims(node.a, rank=2 if is_matrix else None)
+        a = as_matrix(context, node.a) if is_matrix else context.dims(node.a)
         dims = gemm_dims(context, a, node.b, node.c, (node.transA, node.transB))
         return TensorType(context.dtype(*node.operands), dims)
 

@@ -12,6 +12,7 @@ from loco import (
     Results,
     TensorType,
     Value,
+    equal,
     int64,
     kernels,
     op,
@@ -23,9 +24,10 @@ from loco.dialects.onnx.ops.base import (
     OnnxNode,
     OnnxOp,
     OnnxRule,
-    choice,
     integers_if_known,
 )
+from loco.dialects.onnx.ops.broadcasting import check_exact_in_doubles
+from loco.symbolic import any_of
 
 
 @op(ONNX, family=True)
@@ -44,9 +46,12 @@ class Reduction(OnnxOp):
             raise Declined(f"{type(self).__name__} has no exact kernel")
         x = run[self.x]
         given = self.axes_attribute if self.axes is None else run.ints(self.axes)
-        axes = given or (() if self.noop_with_empty_axes else range(x.ndim))
-        folded = self.kernel.reduce(run.reasoner, x, tuple({axis % x.ndim for axis in axes}))
-        return folded.reshape(run.shape())
+        chosen = given or (() if self.noop_with_empty_axes == 1 else range(x.ndim))
+        axes = tuple({axis % x.ndim for axis in chosen}) if x.ndim else ()
+        if self.kernel in (kernels.add, kernels.multiply) and not kernels.is_symbolic(x):
+            bound = self.kernel.reduce(run.reasoner, np.abs(x.astype(float)), axes)
+            check_exact_in_doubles(bound, run.dtype())
+        return self.kernel.reduce(run.reasoner, x, axes).reshape(run.shape())
 
 
 @op(ONNX)
@@ -130,7 +135,10 @@ class CumSum(Cumulative):
     def compute(self, run: Evaluation) -> Array:
         if self.exclusive or self.reverse or not run.dtype().is_integer:
             raise Declined("only a plain sum of integers has a kernel")
-        x, [axis] = run[self.x], run.ints(self.axis)
+        x = run[self.x]
+        if not x.size:
+            return x
+        [axis] = run.ints(self.axis)
         if kernels.is_symbolic(x) and None in x.ravel().tolist():
             raise Declined("an element is not known")
         return np.cumsum(x, axis, dtype=x.dtype)
@@ -196,45 +204,56 @@ class SoftmaxCrossEntropyLoss(OnnxNode):
 def _loss(
     node: NegativeLogLikelihoodLoss | SoftmaxCrossEntropyLoss, context: Context
 ) -> TensorType:
-    x, dims = context.tensor(node.x), context.tensor(node.target).known_dims
-    if x.known_dims is not None:
-        per_sample = shapes.reduce(x.dims, [1], keep_dims=False)
-        dims = (
-            per_sample
-            if dims is None
-            else shapes.same(context, per_sample, dims, "scores and labels")
-        )
-    is_summed = choice(node.reduction, ("none", "sum", "mean"), "reduction") != "none"
-    return x.with_dims(() if is_summed else dims)
+    x = context.tensor(node.x)
+    rank = None if x.known_dims is None else len(shapes.reduce(x.dims, [1], keep_dims=False))
+    if rank is None:
+        dims = context.tensor(node.target).known_dims
+    else:  # onnxruntime gathers by the labels, which may be fewer than the scores
+        dims = context.dims(node.target, rank=rank)
+    return x.with_dims(dims if node.reduction == "none" else ())
+
+
+def _reduced(dims: shapes.Dims, axes: Ints | None, keepdims: int) -> shapes.Dims:
+    """onnxruntime takes any axis for a scalar, and keeps dims only for a flag of exactly 1."""
+    return dims and shapes.reduce(dims, axes, keepdims == 1)
+
+
+def _check_axis(context: Context, x: TensorType, axis: int) -> None:
+    """For ops that return an empty input before they look at the axis."""
+    if not -x.rank <= axis < x.rank:
+        is_empty = any_of([equal(dim, 0) for dim in x.dims])
+        context.require(is_empty, f"axis {axis} is out of range for rank {x.rank}")
 
 
 class ReductionRules(OnnxRule):
     def visit_Reduction(self, node: Reduction, context: Context) -> Results:
         x, axes = context.tensor(node.x), node.axes_attribute
         if node.axes is not None and (axes := integers_if_known(context, node.axes)) is None:
-            rank = x.rank if node.keepdims else x.rank - len(context.items(node.axes))
-            return x.with_dims(context.fresh_dims(rank))
-        if not axes and node.noop_with_empty_axes:
+            if node.keepdims == 1 or not x.rank:
+                return x.with_dims(context.fresh_dims(x.rank))
+            count = len(context.items(node.axes))
+            if count > 1:
+                raise Declined("the rank depends on whether an axis is named twice")
+            return x.with_dims(context.fresh_dims(x.rank - count))
+        if not axes and node.noop_with_empty_axes == 1:
             return x
-        if not axes and not node.keepdims:
+        if not axes and node.keepdims != 1:
             return x.with_dims(())
-        return x.with_dims(shapes.reduce(x.dims, axes or None, bool(node.keepdims)))
+        return x.with_dims(_reduced(x.dims, axes or None, node.keepdims))
 
     def visit_ArgExtreme(self, node: ArgExtreme, context: Context) -> Results:
-        return TensorType(
-            int64, shapes.reduce(context.dims(node.x), [node.axis], bool(node.keepdims))
-        )
+        return TensorType(int64, _reduced(context.dims(node.x), (node.axis,), node.keepdims))
 
     def visit_Cumulative(self, node: Cumulative, context: Context) -> Results:
-        x, axis = context.tensor(node.x), context.value(node.axis)
-        if isinstance(axis, int):
-            shapes.normalize_axis(axis, x.rank)
+        x = context.tensor(node.x)
+        if 0 not in x.dims and isinstance(axis := context.value(node.axis), int):
+            _check_axis(context, x, axis)
         return x
 
     def visit_AlongAxis(self, node: AlongAxis, context: Context) -> Results:
         x = context.tensor(node.x)
         if node.axis is not None:
-            shapes.normalize_axis(node.axis, x.rank)
+            _check_axis(context, x, node.axis)
         return x
 
     def visit_NegativeLogLikelihoodLoss(

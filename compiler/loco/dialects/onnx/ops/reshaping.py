@@ -143,14 +143,14 @@ class ReshapingRules(OnnxRule):
     def visit_Reshape(self, node: Reshape, context: Context) -> Results:
         context.dims(node.shape, rank=1)
         dims, target = context.tensor(node.x).known_dims, context.values(node.shape)
-        if not node.allowzero and dims is not None:
+        if node.allowzero != 1 and dims is not None:
             target = tuple(_without_zeros(context, dims, target))
-        elif not node.allowzero:
+        elif node.allowzero != 1:
             target = tuple(
                 d if d == -1 or context.assume(d >= 1) else context.fresh() for d in target
             )
         # With allowzero the spec forbids 0 beside -1, but exports rely on onnxruntime taking it.
-        dims = shapes.reshape(context, dims, target, skips_zeros=bool(node.allowzero))
+        dims = shapes.reshape(context, dims, target, skips_zeros=node.allowzero == 1)
         return context.rearranged(node.x, dims)
 
     def visit_Flatten(self, node: Flatten, context: Context) -> Results:
@@ -161,8 +161,10 @@ class ReshapingRules(OnnxRule):
     def visit_Squeeze(self, node: Squeeze, context: Context) -> Results:
         dims, axes = context.dims(node.x), node.axes_attribute
         if node.axes is not None and (axes := integers_if_known(context, node.axes)) is None:
-            rank = len(dims) - len(context.items(node.axes))
-            return context.rearranged(node.x, context.fresh_dims(rank))
+            count = len(context.items(node.axes))
+            # onnxruntime lets an axis be named twice, so only a single one tells the rank.
+            rest = context.fresh_dims(len(dims) - count) if count == 1 else None
+            return context.rearranged(node.x, rest)
         return context.rearranged(node.x, shapes.squeeze(context, dims, axes or None))
 
     def visit_Unsqueeze(self, node: Unsqueeze, context: Context) -> Results:

@@ -31,7 +31,7 @@ class NonZero(OnnxOp):
     x: Value
 
     def compute(self, run: Evaluation) -> Array:
-        return np.array(np.nonzero(kernels.concrete(run[self.x])), dtype=np.int64)
+        return np.array(np.nonzero(np.atleast_1d(kernels.concrete(run[self.x]))), dtype=np.int64)
 
 
 @op(ONNX)
@@ -41,7 +41,7 @@ class Compress(OnnxOp):
     axis: int | None = None
 
     def compute(self, run: Evaluation) -> Array:
-        [chosen] = np.nonzero(kernels.concrete(run[self.condition]))
+        chosen = np.flatnonzero(kernels.concrete(run[self.condition]))
         x = run[self.x].ravel() if self.axis is None else run[self.x]
         return kernels.take(x, chosen[chosen < x.shape[self.axis or 0]], self.axis or 0)
 
@@ -90,6 +90,7 @@ def _count_true(context: Context, mask: Value, limit: Dim) -> Dim:
     data = context.constant(mask)
     if data is None or data.dtype.kind == "O":
         return context.fresh(0, limit)
+    data = data.ravel()
     if isinstance(limit, int):
         return int(np.count_nonzero(data[:limit]))
     edges = np.flatnonzero(np.diff(data != 0, prepend=False, append=False)).tolist()
@@ -125,7 +126,8 @@ class SelectionRules(OnnxRule):
 
     def visit_Compress(self, node: Compress, context: Context) -> Results:
         x = context.tensor(node.x)
-        [flags] = context.dims(node.condition, rank=1)
+        mask = context.tensor(node.condition).known_dims  # onnxruntime flattens it
+        flags = context.fresh() if mask is None else product(mask)
         if node.axis is None:
             size = flags if x.known_dims is None else product(x.dims)
             return x.with_dims(
@@ -169,7 +171,12 @@ class SelectionRules(OnnxRule):
         shapes.same(context, (batch, scores[1], boxes), scores, "boxes and scores")
         context.unify(corners, 4, "a box has 4 numbers, but the sizes")
         cap = node.max_output_boxes_per_class
-        per_class = 0 if cap is None else minimum(boxes, maximum(context.value(cap), 0))
+        if cap is None:
+            per_class: Dim = 0
+        elif context.tensor(cap).static_dims is None:
+            per_class = boxes
+        else:  # onnxruntime reads the first element, if there is one
+            per_class = minimum(boxes, maximum((*context.values(cap), 0)[0], 0))
         return TensorType(int64, (context.fresh(0, batch * scores[1] * per_class), 3))
 
     def visit_StringNormalizer(self, node: StringNormalizer, context: Context) -> Results:

@@ -61,6 +61,11 @@ def _size(context: Context, operand: Value) -> Dim:
     return shapes.non_negative(context, [context.value(operand)])[0]
 
 
+def _window_length(context: Context, window: Value) -> Dim:
+    """onnxruntime looks only at the first axis."""
+    return (context.tensor(window).known_dims or context.dims(window, rank=1))[0]
+
+
 class SignalRules(OnnxRule):
     def visit_CosineWindow(self, node: CosineWindow, context: Context) -> Results:
         return TensorType(from_onnx(node.output_datatype), [_size(context, node.size)])
@@ -87,7 +92,7 @@ class SignalRules(OnnxRule):
         # The spec wants rank 3, and onnxruntime also takes a real signal of rank 2.
         is_flat = signal.known_dims is not None and signal.rank == 2
         batch, samples, *_ = context.dims(node.signal, rank=2 if is_flat else 3)
-        lengths = [] if node.window is None else [context.dims(node.window, rank=1)[0]]
+        lengths = [] if node.window is None else [_window_length(context, node.window)]
         lengths += [] if node.frame_length is None else [_size(context, node.frame_length)]
         length = context.unify(lengths[0], lengths[-1], "frame lengths") if lengths else samples
         step = context.value(node.frame_step)

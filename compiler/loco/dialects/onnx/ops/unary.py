@@ -16,10 +16,10 @@ from loco import (
     bool_,
     kernels,
     op,
-    shapes,
 )
 from loco.dialects.onnx.dtypes import from_onnx
 from loco.dialects.onnx.ops.base import ONNX, OnnxNode, OnnxOp, OnnxRule
+from loco.dialects.onnx.ops.broadcasting import broadcast_dims
 
 
 @op(ONNX, family=True)
@@ -273,6 +273,13 @@ class Identity(OnnxOp):
         return run[self.x]
 
 
+def _holds(array: Array, test: np.ufunc) -> bool:
+    """Whether a known float in the array passes the test."""
+    if array.dtype.kind == "O":
+        array = np.array([item for item in array.flat if isinstance(item, float)])
+    return bool(test(array).any())
+
+
 @op(ONNX)
 class Clip(OnnxOp):
     x: Value
@@ -285,6 +292,11 @@ class Clip(OnnxOp):
         if self.min_attribute is not None or self.max_attribute is not None:
             raise Declined("the limits are attributes")
         result = run[self.x]
+        limits = [run[limit] for limit in (self.min, self.max) if limit is not None]
+        if any(_holds(limit, np.isnan) for limit in limits):
+            raise Declined("runtimes differ on a limit that is not a number")
+        if len(limits) < 2 and _holds(result, np.isinf):
+            raise Declined("a missing limit is the largest finite number, or none at all")
         for limit, kernel in ((self.min, kernels.maximum), (self.max, kernels.minimum)):
             if limit is not None:
                 result = kernel(run.reasoner, result, run[limit].reshape(()))
@@ -371,8 +383,5 @@ class UnaryRules(OnnxRule):
         return x, x.with_dtype(bool_) if node.opset >= 10 else x
 
     def visit_PRelu(self, node: PRelu, context: Context) -> Results:
-        context.dtype(node.x, node.slope)
-        x, slope = context.tensor(node.x), context.tensor(node.slope).known_dims
-        if x.known_dims is not None and slope is not None:
-            shapes.broadcast_to(context, slope, x.dims)
-        return x
+        # The spec lets only the slope grow, and onnxruntime broadcasts both ways.
+        return TensorType(context.dtype(node.x, node.slope), broadcast_dims(context, node.operands))

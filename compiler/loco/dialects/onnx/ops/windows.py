@@ -19,7 +19,8 @@ from loco import (
 )
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxOp, OnnxRule, choice
 from loco.shapes import Dims, Window
-from loco.symbolic import equal, product
+from loco.symbolic import Expr, maximum, minimum, product
+from loco.symbolic.expr import Max
 
 
 @op(ONNX, family=True, kw_only=True)
@@ -104,6 +105,7 @@ class Pool(Windowed):
 @op(ONNX)
 class AveragePool(Pool):
     count_include_pad: int = 0
+    opset: int = 19
 
 
 @op(ONNX)
@@ -161,13 +163,26 @@ def windows_of(node: Windowed | MaxPool, sizes: Sequence[Dim]) -> list[Window]:
     """The window on each spatial axis, with the explicit padding if that applies."""
     count = len(sizes)
     choice(node.auto_pad, ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""), "auto_pad")
-    strides = shapes.per_axis(node.strides or 1, count, "strides")
-    dilations = shapes.per_axis(node.dilations or 1, count, "dilations")
     is_explicit = node.auto_pad in ("NOTSET", "")
-    pads = shapes.per_axis((is_explicit and node.pads) or 0, 2 * count, "pads")
-    if any(pad < 0 for pad in pads):
+    strides, dilations, pads = node.strides, node.dilations, node.pads if is_explicit else None
+    if isinstance(
+        node, Convolution
+    ):  # onnxruntime ignores spare values, and crops by negative pads
+        strides, dilations = strides and strides[:count], dilations and dilations[:count]
+        pads = pads and pads[: 2 * count]
+    elif pads and min(pads) < 0:
         raise ShapeError(f"pads cannot be negative: {list(pads)}")
-    return list(map(Window, sizes, strides, dilations, pads[:count], pads[count:]))
+    strides = shapes.per_axis(strides or 1, count, "strides")
+    dilations = shapes.per_axis(dilations or 1, count, "dilations")
+    pads = shapes.per_axis(pads or 0, 2 * count, "pads")
+    make = _filter_window if isinstance(node, Convolution) else Window
+    return list(map(make, sizes, strides, dilations, pads[:count], pads[count:]))
+
+
+def _filter_window(size: Dim, stride: int, dilation: int, before: Dim, after: Dim) -> Window:
+    if size == 0:  # empty weights give the sizes that one tap gives with a step more of padding
+        return Window(1, stride, dilation, before, after + dilation)
+    return Window(size, stride, dilation, before, after)
 
 
 def _data_and_weights(
@@ -202,6 +217,8 @@ def convolved(
         shapes.divide_evenly(context, filters, node.group, "the number of filters")
     _check_bias(context, bias, filters)
     is_same = node.auto_pad.startswith("SAME")
+    if is_same and 0 in kernel:  # no padding makes empty weights keep the size
+        return batch, filters, *context.fresh_dims(len(sizes))
     pairs = zip(windows_of(node, kernel), sizes, strict=True)
     return batch, filters, *[w.same_count(n) if is_same else w.count(context, n) for w, n in pairs]
 
@@ -221,18 +238,42 @@ def pooled(context: Context, node: Pool | MaxPool, dims: Dims | None) -> Dims:
         if node.auto_pad.startswith("SAME"):
             is_disputed = window.extent != window.size  # runtimes pad as if there were no dilation
             counts.append(context.fresh(0, size) if is_disputed else window.same_count(size))
+        elif node.ceil_mode == 1 or window.stride == 1:
+            counts.append(window.count(context, size, ceil=node.ceil_mode == 1, least=0))
         else:
-            if window.stride > 1 and not node.ceil_mode:
-                _require_agreement(context, window, size)
-            counts.append(window.count(context, size, ceil=bool(node.ceil_mode), least=0))
+            counts.append(_truncated_count(context, window, size))
     return batch, channels, *counts
 
 
-def _require_agreement(context: Context, window: Window, size: Dim) -> None:
-    """Where a window does not fit, the spec rounds down and onnxruntime towards zero."""
-    needed = window.extent - window.before - window.after
-    is_empty = equal(size, needed - window.stride)
-    context.require((size >= needed) | is_empty, f"a window of {window.extent} does not fit")
+def slack(window: Window, size: Dim) -> Dim:
+    """By how much the padded axis is longer than the window."""
+    return size + window.before + window.after - window.extent
+
+
+def _truncated_count(context: Context, window: Window, size: Dim) -> Dim:
+    """onnxruntime divides towards zero, so a window that overhangs by under a stride counts."""
+    spare, stride = slack(window, size), window.stride
+    if context.assume(spare >= 0):
+        return spare // stride + 1
+    padded = spare + window.extent
+    context.require(spare > -2 * stride, f"a window of {window.extent} does not fit in {padded}")
+    least = 1 if context.assume(spare > -stride) else minimum((spare - 1) // stride + 2, 1)
+    return maximum(*[slack(window, part) // stride + 1 for part in _candidates(size)], least)
+
+
+def _candidates(size: Dim) -> Dims:
+    """The sizes that `size` is the largest of, so that a chain of pools nests nothing."""
+    factors = next(iter(size.terms)) if isinstance(size, Expr) else ()
+    if factors and isinstance(factors[0], Max) and size == maximum(*factors[0].args):
+        return tuple(factors[0].args)
+    return (size,)
+
+
+def _spread(context: Context, window: Window, size: Dim, extra: Dim = 0, *, least: int = 1) -> Dim:
+    """Like `Window.transposed`, but onnxruntime also takes an empty axis."""
+    result = (size - 1) * window.stride + window.extent + extra - window.before - window.after
+    context.require(result >= least, "the padding leaves no output")
+    return result
 
 
 def _known(context: Context, *operands: Value) -> list[Dims | None]:
@@ -279,7 +320,7 @@ class WindowRules(OnnxRule):
             ]
         else:
             triples = zip(windows, sizes, extras, strict=True)
-            result = [window.transposed(context, size, extra) for window, size, extra in triples]
+            result = [_spread(context, window, size, extra) for window, size, extra in triples]
         dtype = context.dtype(node.x, node.w, node.bias)
         return TensorType(dtype, (batch, filters * node.group, *result))
 
@@ -307,7 +348,9 @@ class WindowRules(OnnxRule):
             return x.with_dims(shapes.non_negative(context, context.values(node.output_shape)))
         batch, channels, *sizes = context.dims(node.x, rank=len(kernel) + 2)
         pairs = zip(windows_of(node, kernel), sizes, strict=True)
-        return x.with_dims((batch, channels, *[w.transposed(context, size) for w, size in pairs]))
+        return x.with_dims(
+            (batch, channels, *[_spread(context, w, size, least=0) for w, size in pairs])
+        )
 
     def visit_Col2Im(self, node: Col2Im, context: Context) -> Results:
         batch, rows, columns = context.dims(node.x, rank=3)
