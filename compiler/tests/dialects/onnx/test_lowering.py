@@ -151,6 +151,23 @@ def test_pooling(counts_padding, window, strides, dilations, before, after, ceil
         check(*one_node("AveragePool", [IMAGE], count_include_pad=counts_padding, **options))
 
 
+@pytest.mark.parametrize("height", [1, 2, 3, 7])
+@pytest.mark.parametrize(
+    ("op_type", "options"),
+    [
+        ("MaxPool", {}),
+        ("AveragePool", {}),
+        ("AveragePool", {"count_include_pad": 1}),
+        ("AveragePool", {"count_include_pad": 1, "opset": 22}),
+    ],
+)
+def test_a_pooling_window_that_overhangs(op_type, options, height):
+    x = floats(1, 2, height, 5)
+    model, feeds = one_node(op_type, [x], kernel_shape=[3, 2], strides=[3, 2], **options)
+    check(model, feeds)
+    check(model, feeds, inputs={"v0": x.shape})
+
+
 def test_same_lower_needs_a_padding_that_does_not_vary():
     model, feeds = one_node(
         "Conv", [IMAGE, floats(2, 6, 2, 2)], auto_pad="SAME_LOWER", strides=[2, 2]

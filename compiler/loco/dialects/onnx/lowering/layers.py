@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from loco import Declined, Dim, Value
+from loco import Declined, Dim, Tensor, Value, equal, int64
 from loco.dialects import canonical
 from loco.dialects.onnx.lowering.emitting import (
     converted,
@@ -11,6 +11,7 @@ from loco.dialects.onnx.lowering.emitting import (
     scalar,
     scaled,
     shifted,
+    some_dims,
     widened,
 )
 from loco.dialects.onnx.ops import normalization, unary, windows
@@ -34,12 +35,65 @@ def lower_conv(node: windows.Conv, rewriter: Rewriter) -> Value:
 def lower_pool(node: windows.MaxPool | windows.AveragePool, rewriter: Rewriter) -> Value:
     sizes = node.kernel_shape or ()
     options = _geometry(node, sizes, rewriter.dims(node.x)[2:])
-    options |= {"window": (1, *sizes)[-2:], "ceil": bool(node.ceil_mode)}
+    options |= {"window": (1, *sizes)[-2:], "ceil": node.ceil_mode == 1}
+    # A window that overhangs a short axis counts, so round up and then cut off what is too much.
+    overhanging = _overhanging(node, rewriter)
+    average = node if isinstance(node, windows.AveragePool) else None
+    if overhanging and average and average.count_include_pad and average.opset < 19:
+        pad = list(options["pad"])  # these versions count the overhang as padding too
+        for axis, window in overhanging.items():
+            pad[2 * (axis - len(sizes)) + 1] += window.stride - 1
+        options["pad"] = tuple(pad)
+    elif overhanging:
+        options["ceil"] = True
     image = rewriter.add(canonical.FeatureEncode(_as_image(rewriter, node.x), _ORDER))
-    if isinstance(node, windows.MaxPool):
-        return _decoded(rewriter, rewriter.add(canonical.MaxPool2D(image, **options)), node.x)
-    options["convention"] = "full" if node.count_include_pad else "valid"
-    return _decoded(rewriter, rewriter.add(canonical.AvgPool2D(image, **options)), node.x)
+    pool: Value
+    if average:
+        convention: Any = "full" if average.count_include_pad else "valid"
+        pool = rewriter.add(canonical.AvgPool2D(image, convention=convention, **options))
+    else:
+        pool = rewriter.add(canonical.MaxPool2D(image, **options))
+    result = _decoded(rewriter, pool, node.x)
+    for axis, window in enumerate(windows.windows_of(node, sizes), 2):
+        found, wanted = rewriter.dims(result)[axis], rewriter.dims(node.results[0])[axis]
+        if overhanging and not rewriter.proves(equal(found, wanted)):
+            kept = _positions(rewriter, node.x, axis, window)
+            result = rewriter.add(canonical.Gather(result, kept, axis))
+    return result
+
+
+def _overhanging(
+    node: windows.MaxPool | windows.AveragePool, rewriter: Rewriter
+) -> dict[int, Window]:
+    """The strided windows that may be longer than their axis, by spatial axis."""
+    if node.ceil_mode == 1 or node.auto_pad.startswith("SAME"):
+        return {}
+    pairs = zip(
+        windows.windows_of(node, node.kernel_shape or ()), rewriter.dims(node.x)[2:], strict=True
+    )
+    return {
+        axis: window
+        for axis, (window, size) in enumerate(pairs)
+        if window.stride > 1 and not rewriter.proves(windows.slack(window, size) >= 0)
+    }
+
+
+def _positions(rewriter: Rewriter, x: Value, axis: int, window: Window) -> Value:
+    """The positions of the windows that onnxruntime places along an axis."""
+    add, size = rewriter.add, some_dims(rewriter, x, axis, axis + 1)
+
+    def number(value: Dim) -> Value:
+        assert isinstance(value, int)
+        return add(canonical.ConstGen(Tensor(value, int64)))
+
+    def count(overhang: int) -> Value:
+        shift = number(windows.slack(window, overhang) + window.stride)
+        room = add(canonical.EltwiseAdd(size, shift))
+        return add(canonical.EltwiseFloorDiv(room, number(window.stride)))
+
+    first = add(canonical.EltwiseMin(count(window.stride - 1), number(1)))
+    stop = add(canonical.Squeeze(add(canonical.EltwiseMax(count(0), first)), 0))
+    return add(canonical.Range(number(0), stop, number(1)))
 
 
 def _geometry(
@@ -56,6 +110,8 @@ def _geometry(
     flat = (*pads[0], *pads[1])
     if not all(isinstance(amount, int) for amount in flat):
         raise Declined("the padding depends on the size")
+    if any(isinstance(amount, int) and amount < 0 for amount in flat):
+        raise Declined("canonical padding does not crop")
     return {
         "stride": tuple(window.stride for window in both),
         "dilation": tuple(window.dilation for window in both),
