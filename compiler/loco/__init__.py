@@ -1,5 +1,8 @@
 """A compiler IR for Python frontends, with exact symbolic shape inference."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from loco import kernels, layout, shapes, symbolic
 from loco.errors import (
     Declined,
@@ -80,6 +83,16 @@ from loco.types.dtypes import (
     variant,
 )
 
+if TYPE_CHECKING:
+    from loco import formats
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("formats", "interpreter", "passes", "rewrite", "text"):
+        raise AttributeError(f"module 'loco' has no attribute {name!r}")
+    return importlib.import_module(f"loco.{name}")  # on first use, to keep start-up short
+
+
 __all__ = [
     "UNKNOWN",
     "Array",
@@ -140,6 +153,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "formats",
     "int2",
     "int4",
     "int8",

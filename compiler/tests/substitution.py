@@ -56,9 +56,9 @@ def check(symbolic, oracle, *arguments, runs=RUNS, is_complete=True):
             valid = [sizes for sizes, o in zip(runs, outcomes, strict=True) if o is not None]
             assert not [sizes for sizes in valid if all(sizes.values())], "a valid run is refused"
             continue
-        assert assume or all(kind != "assumes" for kind, _ in reasoner.statements)
+        assert assume or all(kind not in ("assumes", "bounds") for kind, _ in reasoner.statements)
         for sizes, outcome in zip(runs, outcomes, strict=True):
-            if not holds(reasoner, "assumes", sizes):
+            if not (holds(reasoner, "assumes", sizes) and holds(reasoner, "bounds", sizes)):
                 is_ordinary = runs is RUNS and all(sizes.values()) and outcome is not None
                 assert not is_ordinary, "more is assumed than that inputs are not empty"
             elif outcome is not None:

@@ -46,8 +46,9 @@ def test_dropped_graphs_leave_nothing_behind():
     def objects_after(names):
         for name in names:
             build_and_infer(name)
-        while gc.collect():  # an entry of an intern table frees its parts for the next round
-            pass
+        for _ in range(10):  # an entry of an intern table frees its parts for the next round
+            gc.collect()
+            loco.Symbol("new")  # tables clear dead entries away when they gain one
         return len(gc.get_objects())
 
     before = objects_after(f"warm{index}" for index in range(5))

@@ -28,11 +28,12 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.radius < 0:
         raise FormatError("--radius cannot be negative")
     model = models.read(arguments)
+    if arguments.output:
+        model.check_output(arguments.output, None)
     around = None if arguments.around is None else model.find(arguments.around)
     model.check()  # an inconsistent graph is still drawn, with the faulty node marked
     picture = text.draw(model.graph, around=around, radius=arguments.radius)
     if arguments.output:
-        model.check_not_overwritten_by(arguments.output)
         picture.save(arguments.output)
     else:
         print(picture.source, end="")

@@ -6,12 +6,16 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from loco import FormatError, conditions, type_of
+from loco import Constraint, FormatError, conditions, type_of
 from loco.cli import models, report
 from loco.cli.options import add_model_arguments
 from loco.cli.terminal import print_table, printable
+from loco.formats.onnx import Onnx
+from loco.formats.text import Text
 from loco.inference import input_type
 from loco.types import Type
+
+_PROVISO = ", given the assumptions"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,21 +31,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     model = models.read(arguments)
-    is_text = arguments.model.suffix.lower() == ".loco"
-    if arguments.output and model.proto is None and not is_text:
-        raise FormatError(
-            "-o cannot write TFLite or Circle, which have no way to store a formula; "
-            "use --json, or `loco print -o`"
-        )
+    if arguments.output:
+        if not isinstance(model.format, Onnx | Text):
+            raise FormatError(
+                f"-o cannot write {model.format.name} files, which have no way to store a formula; "
+                "use --json, or `loco print -o`"
+            )
+        model.check_output(arguments.output, model.format)
     model.infer()
     # The summary reads the proto, which writing changes.
     summary = [] if arguments.json else _summary(model)
+    found = conditions(model.graph)
     if arguments.output:
         _write(model, arguments.output)
     if arguments.json:
-        print(json.dumps(report.as_json(model.graph)))
+        print(json.dumps(report.as_json(model.graph, found)))
     else:
-        _print_report(model, summary)
+        _print_report(model, found, summary)
     return 0
 
 
@@ -54,22 +60,24 @@ def _write(model: models.Model, path: Path) -> None:
     from loco.dialects.onnx.annotations import annotate
     from loco.dialects.onnx.model_files import save_model
 
-    models.check_named_as_onnx(path)
-    annotate(model.graph)
-    save_model(model.proto, path, model.arguments.model.parent)
+    cautious = model.reread(assume=model.arguments.assume and "bounds")
+    cautious.check()
+    annotate(cautious.graph)
+    save_model(model.proto, path, model.file.path)
 
 
 def _print_types(title: str, types: Iterable[tuple[str, Type]]) -> None:
     print_table(title, [(name, str(type_)) for name, type_ in types])
 
 
-def _print_report(model: models.Model, summary: list[str]) -> None:
+def _print_report(model: models.Model, found: list[Constraint], summary: list[str]) -> None:
     graph = model.graph
     _print_types("inputs", ((pull.label, input_type(pull)) for pull in graph.inputs))
     _print_types("outputs", ((push.label, type_of(push)) for push in graph.outputs))
     if model.arguments.all:
         _print_types("tensors", report.tensor_types(graph).items())
-    print_table("conditions", [(c.kind, str(c.condition), str(c.node)) for c in conditions(graph)])
+    rows = [(c.kind, str(c.claim), str(c.node) + _PROVISO * (c.given is not True)) for c in found]
+    print_table("conditions", rows)
     print(*map(printable, summary), sep="\n")
 
 

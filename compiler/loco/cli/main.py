@@ -4,8 +4,11 @@ import argparse
 import gc
 import io
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from loco import GraphError, LocoError, ShapeError
 from loco.cli import draw, explain, infer, show, simplify
@@ -49,7 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
         arguments = _parser().parse_args(argv)
-        status: int = arguments.run(arguments)
+        with _exiting_on_signals():
+            status: int = arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         _abandon_stdout()
@@ -79,6 +83,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         gc.set_threshold(*thresholds)
     return status
+
+
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """Leave by an exception when told to stop, so that no partial file stays behind."""
+    is_main = threading.current_thread() is threading.main_thread()
+    names = [name for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
+    numbers = [
+        n for name in names if signal.getsignal(n := getattr(signal, name)) is signal.SIG_DFL
+    ]
+    for number in numbers:
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _complain(error: object) -> None:

@@ -2,8 +2,7 @@
 
 import argparse
 import difflib
-import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,35 +10,36 @@ import attrs
 
 from loco import FormatError, Graph, ShapeError, Symbol, TensorType, Value, apply, conditions, equal
 from loco.cli.options import DimRange, parse_dims, parse_inputs
+from loco.files import BLOB_FOLDER, InputFile, destination, is_same_file
+from loco.formats import Format, format_for, load
+from loco.formats.onnx import Onnx
+from loco.formats.registry import claimant
 from loco.inference import input_symbols, provided_rules
 from loco.ir import Push, walk
-from loco.symbolic import Claim, Dim, DimLike, Facts, all_of, symbols_of
+from loco.symbolic import Claim, Dim, Facts, all_of, symbols_of
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-_TFLITE_SUFFIXES = (".tflite", ".circle", ".lite")
-_DIALECT_MODULES = {
-    "canonical": "loco.dialects.canonical",
-    "onnx": "loco.dialects.onnx",
-    "com.microsoft": "loco.dialects.onnx",
-    "tflite": "loco.dialects.tflite",
-    "circle": "loco.dialects.tflite",
-}
-Shapes = Mapping[str, Sequence[DimLike]]
-
 
 @attrs.define
 class Model:
-    """A model file, read as the command line asks.
-
-    Attributes:
-        proto: The file's content if it is ONNX.
-    """
+    """A model file, read as the command line asks."""
 
     arguments: argparse.Namespace
+    file: InputFile
     graph: Graph
-    proto: "ModelProto | None"
+
+    @property
+    def format(self) -> Format:
+        """The format of the file."""
+        return format_for(self.file.path)
+
+    @property
+    def proto(self) -> "ModelProto | None":
+        """The file's content if it is ONNX."""
+        format_ = self.format
+        return format_.proto(self.file) if isinstance(format_, Onnx) else None
 
     def check(self) -> list[ShapeError]:
         """Infer the graph, and return its errors."""
@@ -55,13 +55,27 @@ class Model:
 
     def reread(self, **changes: object) -> "Model":
         """The same file under other options."""
-        return read(argparse.Namespace(**vars(self.arguments) | changes), self.proto)
+        return read(argparse.Namespace(**vars(self.arguments) | changes), self.file)
 
-    def check_not_overwritten_by(self, output: Path) -> None:
-        """Refuse to write another format over the model."""
-        path: Path = self.arguments.model
-        if output.exists() and output.samefile(path) and path.suffix.lower() != ".loco":
+    def check_output(self, output: Path, written: Format | None) -> None:
+        """Refuse to write under a misleading name, or over a file that the model needs.
+
+        Every command asks this first. `written` is the output's format, or None for a picture.
+        """
+        path, named = self.file.path, claimant(output)
+        if written is not None and named not in (None, written):
+            raise FormatError(f"-o writes {written.name}, not {output.suffix}")
+        if is_same_file(output, path) and written is not self.format:
             raise FormatError(f"-o would overwrite the model {path}")
+        if any(is_same_file(output, file) for file in self.format.data_files(self.file)):
+            raise FormatError(f"{output} holds the model's weights, and would be overwritten")
+        plugins = [Path(name) for name in self.arguments.plugin if name.endswith(".py")]
+        if any(is_same_file(output, plugin) for plugin in plugins):
+            raise FormatError(f"-o would overwrite the plugin {output}")
+        target, store = destination(output), path.resolve().parent
+        is_cached = path.is_symlink() and store.name == BLOB_FOLDER
+        if is_cached and target.parent == store and target.exists():
+            raise FormatError(f"{output} is a blob of the cache, which other models may share")
 
     def find(self, name: str) -> Value:
         """The tensor of this name."""
@@ -96,72 +110,36 @@ class Model:
         facts = Facts()
         facts.learn(all_of(self.graph.declared))
         return [
-            f"the given sizes break the model's condition {c.condition}, which {c.node} needs"
+            f"the given sizes break the model's condition {c.claim}, which {c.node} needs"
             for c in conditions(general.graph)
-            if c.kind == "requires" and facts.decide(c.condition.substitute(sizes)) is False
+            if c.kind == "requires" and facts.decide(c.claim.substitute(sizes)) is False
         ]
 
 
-def check_named_as_onnx(output: Path) -> None:
-    """Refuse to write ONNX under a name that `read` would take for another format."""
-    suffix = output.suffix.lower()
-    if suffix == ".loco" or suffix in _TFLITE_SUFFIXES:
-        hint = "; `loco print -o` writes .loco files" if suffix == ".loco" else ""
-        raise FormatError(f"-o writes ONNX, not {output.suffix}{hint}")
-
-
-def read(arguments: argparse.Namespace, proto: "ModelProto | None" = None) -> Model:
+def read(arguments: argparse.Namespace, file: InputFile | None = None) -> Model:
     """Read the model that the options of `add_model_arguments` describe, without inferring it."""
     from loco.cli.plugins import load_plugins
 
-    path: Path = arguments.model
+    file = file or InputFile(arguments.model)
     shapes, ranges = parse_inputs(arguments.input), parse_dims(arguments.dim)
-    path.open("rb").close()  # one plain message for a missing or unreadable file
+    file.open().close()  # one plain message for a missing or unreadable file
     load_plugins(arguments.plugin)
-    if arguments.signature is not None and path.suffix.lower() not in _TFLITE_SUFFIXES:
+    known = format_for(file.path).options
+    if arguments.signature is not None and "signature" not in known:
         raise FormatError("--signature applies only to TFLite and Circle models")
-    if path.suffix.lower() in _TFLITE_SUFFIXES:
-        from loco.dialects import tflite
-
-        graph = tflite.read_model(path, signature=arguments.signature, inputs=shapes)
-    elif path.suffix.lower() == ".loco":
-        graph = _read_text(path, shapes)
-    else:
-        from loco.dialects import onnx
-        from loco.dialects.onnx.model_files import load_model
-
-        proto = load_model(path) if proto is None else proto
-        constant = arguments.constant_initializers
-        graph = onnx.read_model(
-            proto, inputs=shapes, constant_initializers=constant, folder=path.parent
-        )
+    options = {name: value for name, value in vars(arguments).items() if name in known}
+    graph = load(file, inputs=shapes, **options)
     _declare(graph, ranges)
-    return Model(arguments, graph, proto)
-
-
-def _read_text(path: Path, shapes: Shapes) -> Graph:
-    from loco import text
-
-    for dialect in text.dialects_in(path.read_text("utf-8-sig", errors="replace")):
-        module = _DIALECT_MODULES.get("onnx" if dialect.startswith("ai.onnx") else dialect)
-        if module is not None:
-            importlib.import_module(module)
-    graph = text.load(path)
-    pulls = {pull.name: pull for pull in graph.inputs}
-    for name, shape in shapes.items():
-        if name not in pulls:
-            raise FormatError(
-                f"there is no input {name!r}; the inputs are {', '.join(map(str, pulls))}"
-            )
-        pulls[name].shape = shape
-    return graph
+    return Model(arguments, file, graph)
 
 
 def _declare(graph: Graph, ranges: Sequence[DimRange]) -> None:
     known = input_symbols(graph)
     facts = Facts()
+    for condition in graph.declared:
+        facts.learn(condition)
     for name, low, high in ranges:
-        [dim] = graph.dim_namer.dims("", [name])
+        dim = graph.dim_namer.find(name)
         if not symbols_of(dim) or not known.keys() >= set(symbols_of(dim)):
             names = ", ".join(map(str, known)) or "none"
             raise FormatError(f"there is no input dim {name!r}; the model has {names}")
@@ -169,5 +147,8 @@ def _declare(graph: Graph, ranges: Sequence[DimRange]) -> None:
             equal(dim, low) if low == high else all_of([dim >= low, high is None or dim <= high])
         )
         if not facts.learn(claim):
-            raise FormatError(f"the --dim options for {name!r} contradict each other")
+            earlier = ", ".join(map(str, graph.declared))
+            raise FormatError(
+                f"the --dim options for {name!r} contradict what is declared: {earlier}"
+            )
         graph.declare(claim)

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from loco import Graph, Literal, Pull, Push, TensorType, Type, Value, conditions, type_of
+from loco import Constraint, Graph, Literal, Pull, Push, TensorType, Type, Value, type_of
 from loco.inference import input_type, provided_rules, rule_for, types_of
 from loco.ir import walk
 from loco.types import OptionalType, SequenceType, expressions_in
@@ -23,10 +23,10 @@ def tensor_types(graph: Graph) -> dict[str, Type]:
     return types
 
 
-def as_json(graph: Graph) -> dict[str, Any]:
+def as_json(graph: Graph, conditions: list[Constraint]) -> dict[str, Any]:
     """The document that `--json` prints."""
     tensors = {name: _entry(type_) for name, type_ in tensor_types(graph).items()}
-    return {"tensors": tensors, "conditions": [c.as_json() for c in conditions(graph)]}
+    return {"tensors": tensors, "conditions": [c.as_json() for c in conditions]}
 
 
 def _entry(type_: Type) -> dict[str, Any]:
@@ -43,9 +43,9 @@ def computed_values(graph: Graph) -> list[Value]:
     return [
         value
         for node in graph.nodes
-        if not isinstance(node, Pull | Push | Literal) or hasattr(node, "node_name")
+        if not isinstance(node, Pull | Push | Literal) or hasattr(node, "passes_through")
         for value in node.results
-        if value.name is not None or not hasattr(node, "node_name")
+        if value.name is not None or not hasattr(node, "passes_through")
     ]
 
 

@@ -29,24 +29,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    output, folder = arguments.output, arguments.model.parent
-    models.check_named_as_onnx(output)
+    output, place = arguments.output, arguments.model
     with Progress("reading") as progress:
         model = models.read(arguments)
         original = model.proto
         if original is None:
-            raise FormatError(
-                f"only ONNX models can be simplified, and {arguments.model} is not one"
-            )
-        from loco.dialects.onnx.model_files import check_spares_weights, data_files, save_model
+            raise FormatError(f"only ONNX models can be simplified, and {place} is not one")
+        from loco.dialects.onnx.model_files import data_files, save_model
 
-        # Saving checks this too, but only for the files that the result still needs.
-        check_spares_weights(output, data_files(original, folder))
+        model.check_output(output, model.format)
         result = _simplified(model, progress)
         verdicts = _checked(model, original, result, progress) if arguments.check else []
         progress.stage = "writing"
-        absent = [path for path in data_files(result, folder) if not path.exists()]
-        save_model(result, output, folder)
+        absent = [path for path in data_files(result, place).values() if not path.exists()]
+        save_model(result, output, place)
     _print_counts(original, result)
     print_table("checked in onnxruntime", verdicts)
     if absent:
@@ -82,7 +78,7 @@ def _checked(
     unedited.check()
     if model.arguments.input:  # as stored, it would refuse the new shapes
         original = write_model(unedited.graph)
-    trials = list(compare(original, result, unedited.graph, model.arguments.model.parent))
+    trials = list(compare(original, result, unedited.graph, model.file.path))
     verdicts = []
     for trial in trials:
         sizes = ", ".join(f"{name}={size}" for name, size in trial.sizes.items()) or "its only size"

@@ -8,6 +8,7 @@ from typing import Any
 from loco.errors import Declined, ShapeError
 from loco.ir import Evaluation, Graph, Literal, Node, Value
 from loco.symbolic import Dim, Expr, Reasoner, product
+from loco.symbolic.reasoner import Assume
 from loco.types import Array, DType, Item, TensorType, Type, map_dims
 from loco.types.tensor import array_of
 from loco.types.values import MAX_INTEGER_ITEMS
@@ -24,11 +25,11 @@ class Context(Reasoner):
     """
 
     def __init__(
-        self, types: dict[Value, Type], run_region: RegionRunner, *, assume: bool = True
+        self, types: dict[Value, Type], run_region: RegionRunner, *, assume: Assume = True
     ) -> None:
         super().__init__(assume=assume)
         self.is_reusable = True
-        self._types = types
+        self.types = types
         self._run_region = run_region
         self.onlookers: dict[Node, dict[Node, None]] = {}
         self._serials: dict[Node, list[int]] = {}
@@ -37,7 +38,7 @@ class Context(Reasoner):
 
     def type_with_items(self, operand: Value) -> Type:
         """The operand's whole type, for a result that has the very same elements."""
-        stored = self._types[operand]
+        stored = self.types[operand]
         return self.facts.cache.get(stored) or self.refine(stored)
 
     def type(self, operand: Value) -> Type:
@@ -142,6 +143,19 @@ class Context(Reasoner):
             serials[what] = super()._next_serial()
         return self._mint(serials[what], 0, high)
 
+    def stored(self, result: Value, dims: Sequence[Dim | None]) -> tuple[Dim, ...]:
+        """The dims of a result of which there is only a file's word; None is one that it left open.
+
+        Each is a reported assumption, or a new symbol where that may not be made.
+        """
+        self.is_reusable = False
+        return tuple(
+            dim
+            if dim is not None and self.trust(f"{result.label}_dim{axis}", dim)
+            else self.fresh()
+            for axis, dim in enumerate(dims)
+        )
+
     def rearranged(self, operand: Value, dims: Sequence[Dim] | None) -> TensorType:
         """The type of a result that holds each of the operand's elements, and no others."""
         source = self._tensor(operand)
@@ -187,7 +201,7 @@ class Context(Reasoner):
         return serials[skipped + len(self.minted)]
 
     def _tensor(self, operand: Value) -> TensorType:
-        stored = self._types[operand]
+        stored = self.types[operand]
         type_ = self.facts.cache.get(stored) or self.refine(stored)
         if not isinstance(type_, TensorType):
             raise ShapeError(f"{operand.label} must be a tensor, not {type_}")

@@ -1,6 +1,6 @@
 """The conditions that a graph puts on its inputs."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import attrs
@@ -20,11 +20,12 @@ from loco.symbolic import (
 )
 from loco.symbolic.conditions import parts_of
 from loco.symbolic.periodic import Remainders, remainders
-from loco.symbolic.reasoner import Kind, Statement
+from loco.symbolic.reasoner import ASSUMPTIONS, Kind
 from loco.types import Type, expressions_in, map_dims
 
-Statements = Mapping[Node, Sequence[Statement]]
-_Stated = tuple[Kind, Condition, Node]
+_EFFORT = 2000  # of the prover, on each condition
+
+Stated = tuple[Kind, Condition, Node]
 
 
 @attrs.frozen
@@ -34,19 +35,27 @@ class Constraint:
     Attributes:
         kind: No valid run breaks what a graph "requires". Its formulas are exact in the runs that
             meet what it "assumes".
+        claim: What the node needs.
+        given: The assumptions under which a requirement was found, if it may rest on any.
     """
 
     kind: Literal["requires", "assumes"]
-    condition: Condition
+    claim: Condition
     node: Node
+    given: Claim = True
+
+    @property
+    def condition(self) -> Condition:
+        """The claim, or that an assumption which it rests on is broken."""
+        either = negate(self.given) | self.claim  # in this order, it guards a divisor
+        return either if isinstance(either, Condition) else self.claim
 
     def __str__(self) -> str:
         return f"{self.kind} {self.condition} ({self.node})"
 
     def as_json(self) -> dict[str, str]:
         """The form in which the command prints it and an annotated model stores it."""
-        name = getattr(self.node, "node_name", self.node.label)
-        return {"kind": self.kind, "expr": str(self.condition), "node": name}
+        return {"kind": self.kind, "expr": str(self.condition), "node": self.node.title}
 
 
 def input_symbols(graph: Graph) -> dict[Symbol, int]:
@@ -71,27 +80,67 @@ def input_type(pull: Pull) -> Type:
 
 
 def contract(
-    statements: Statements,
+    stated: Sequence[Stated],
     declared: Sequence[Condition],
     order: Iterable[Symbol],
-    without_assumptions: Callable[[], Statements],
+    without_assumptions: Callable[[], Sequence[Stated]],
 ) -> list[Constraint]:
     """The statements that concern users, without those that the others imply.
 
     Args:
+        stated: In the order in which they were made.
         without_assumptions: Gives the statements of a run that assumes nothing.
     """
-    stated = _unconditional(_in_order(statements), declared, without_assumptions)
     order = list(order)
-    requires = [
-        Constraint("requires", c, n)
-        for k, c, n in stated
-        if k == "requires" and not _is_about_data(c)
-    ]
-    assumes = [Constraint("assumes", c, n) for k, c, n in stated if k == "assumes"]
-    requires = _essential(requires, declared, order)
-    given = [*declared, *[constraint.condition for constraint in requires]]
-    return _with_remainders_merged(requires) + _essential(assumes, given, order)
+    sure, doubtful, premises = _sorted_out(stated, declared, without_assumptions)
+    sure = _essential(sure, declared, order)
+    known = [*declared, *[constraint.claim for constraint in sure]]
+    assumed = [Constraint("assumes", c, n) for k, c, n in stated if k in ("assumes", "bounds")]
+    assumed = _essential(assumed, known, order)
+    guards = [constraint.claim for constraint in _essential(premises, known, order)]
+    doubtful = _essential(doubtful, [*known, *guards], order)
+    if any(map(_is_about_data, guards)):  # no condition on the inputs can say when they hold
+        doubtful = [attrs.evolve(constraint, kind="assumes") for constraint in doubtful]
+    else:
+        given = all_of(guards)
+        doubtful = [attrs.evolve(constraint, given=given) for constraint in doubtful]
+    trusted = [Constraint("assumes", c, n) for k, c, n in stated if k == "trusts"]
+    found = [*_with_remainders_merged(sure), *_with_remainders_merged(doubtful), *assumed, *trusted]
+    return sorted(found, key=lambda constraint: constraint.kind != "requires")
+
+
+def _sorted_out(
+    stated: Sequence[Stated],
+    declared: Sequence[Condition],
+    without_assumptions: Callable[[], Sequence[Stated]],
+) -> tuple[list[Constraint], list[Constraint], list[Constraint]]:
+    """The requirements that hold in every run, those that may rest on assumptions, and these."""
+    sure: list[Constraint] = []
+    doubtful: list[Constraint] = []
+    assumed: list[Constraint] = []
+    premises: list[Constraint] = []
+    is_worth_a_run = False  # sizes past a bound on the inputs are too rare to pay for one
+    certain: Facts | None = None
+    for kind, condition, node in stated:
+        if kind in ASSUMPTIONS:
+            assumed.append(Constraint("assumes", condition, node))
+            is_worth_a_run |= kind != "bounds" or _is_about_data(condition)
+        elif kind == "requires" and not _is_about_data(condition):
+            if is_worth_a_run and certain is None:
+                required = [c for k, c, _ in without_assumptions() if k == "requires"]
+                certain = _knowing([*declared, *required])
+            if not assumed or (certain is not None and _follows(certain, condition)):
+                sure.append(Constraint("requires", condition, node))
+            else:
+                doubtful.append(Constraint("requires", condition, node))
+                premises += assumed[len(premises) :]
+    return sure, doubtful, premises
+
+
+def _follows(facts: Facts, condition: Condition) -> bool:
+    facts.effort = _EFFORT
+    is_defined = all_of(unequal(divisor, 0) for divisor in condition.divisors)
+    return bool(facts.decide(is_defined) and facts.decide(condition))
 
 
 def _essential(
@@ -101,7 +150,8 @@ def _essential(
     for step in (-1, 1)[: len(constraints)]:
         facts, kept = _knowing(given, order), []
         for constraint in constraints[::step]:
-            plain = facts.tidy(constraint.condition)
+            facts.effort = _EFFORT
+            plain = facts.tidy(constraint.claim)
             if isinstance(plain, Condition) and facts.learn(plain):
                 parts = parts_of(plain, "and")[::step]
                 kept += [Constraint(constraint.kind, part, constraint.node) for part in parts]
@@ -114,56 +164,21 @@ def _with_remainders_merged(constraints: list[Constraint]) -> list[Constraint]:
     merged: dict[object, Constraint] = {}
     known: dict[Symbol, Remainders] = {}
     for constraint in constraints:
-        own = remainders(constraint.condition)
+        own = remainders(constraint.claim)
         both = own and own.meet(known.get(own.symbol, own))
         plain = None if both is None else both.as_range()
         if both is not None and isinstance(plain, Condition):
             known[both.symbol] = both
-            merged[both.symbol] = attrs.evolve(constraint, condition=plain)
+            merged[both.symbol] = attrs.evolve(constraint, claim=plain)
         else:
             merged[constraint] = constraint
     return list(merged.values())
 
 
-def _in_order(statements: Statements) -> list[_Stated]:
-    nodes = sorted(statements, key=lambda node: node.position)
-    return [(kind, condition, node) for node in nodes for kind, condition in statements[node]]
-
-
-def _unconditional(
-    stated: list[_Stated],
-    declared: Sequence[Condition],
-    without_assumptions: Callable[[], Statements],
-) -> list[_Stated]:
-    """A requirement may rest on an input being assumed non-empty. Make each hold in every run."""
-    result: list[_Stated] = []
-    assumed: list[Claim] = []
-    certain: Facts | None = None
-    for kind, condition, node in stated:
-        if kind == "assumes" and not _is_a_cap(condition):
-            assumed.append(condition)
-        elif kind == "requires" and assumed and not _is_about_data(condition):
-            if certain is None:
-                required = [c for k, c, _ in _in_order(without_assumptions()) if k == "requires"]
-                certain = _knowing([*declared, *required])
-            is_defined = all_of(unequal(divisor, 0) for divisor in condition.divisors)
-            if not (certain.decide(is_defined) and certain.decide(condition)):
-                weaker = negate(all_of(assumed)) | condition  # in this order, it guards a divisor
-                condition = weaker if isinstance(weaker, Condition) else condition
-        result.append((kind, condition, node))
-    return result
-
-
-def _is_a_cap(assumption: Condition) -> bool:
-    """Whether it keeps a size small enough for floats, rather than an input from being empty."""
-    if _knowing(symbol >= 1 for symbol in assumption.symbols).decide(assumption):
-        return False
-    return bool(_knowing(symbol <= 0 for symbol in assumption.symbols).decide(assumption))
-
-
 def _knowing(claims: Iterable[Claim], order: Iterable[Symbol] = ()) -> Facts:
     facts = Facts(order)
     for claim in claims:
+        facts.effort = _EFFORT
         facts.learn(claim)
     return facts
 

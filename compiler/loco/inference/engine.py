@@ -5,17 +5,27 @@ from typing import NamedTuple
 
 from loco.errors import Declined, LimitError, LocoError, RuleError, ShapeError
 from loco.inference.context import Context
-from loco.inference.results import ProtocolError, one_per_result, settled, with_elements
+from loco.inference.results import (
+    ProtocolError,
+    one_per_result,
+    settled,
+    with_elements,
+    within_budget,
+)
 from loco.inference.rule import ShapeInferenceRule, rule_for
 from loco.ir import Graph, Literal, Node, Op, Pull, Push, Value, walk
-from loco.symbolic import ExpressionTooLargeError
-from loco.symbolic.reasoner import Statement
-from loco.types import UNKNOWN, OpaqueType, Type, meet
+from loco.symbolic import ExpressionTooLargeError, equal
+from loco.symbolic.naming import spelt_formula
+from loco.symbolic.reasoner import Assume, Statement
+from loco.types import UNKNOWN, OpaqueType, TensorType, Type, meet
 
 FAILED = OpaqueType("failed")
 """The type of every value at or after an error, so that one fault is reported once."""
 
 MAX_REGION_RUNS = 200
+# The prover's effort, in parts of formulas. Each run of a rule has its own, and may draw on a
+# reserve, so the total is linear in the size of the graph.
+RULE_EFFORT, MAX_RULE_EFFORT, RESERVE_EFFORT = 500, 10_000, 100_000
 
 
 class Visit(NamedTuple):
@@ -34,9 +44,10 @@ class Engine:
         statements: What each node of the top graph has added to the facts.
         times: The facts' time after each node that added to them.
         visits: The rule runs that have not yet been checked against later facts.
+        has_economised: Whether the prover has had to give up for want of effort.
     """
 
-    def __init__(self, rules: Sequence[ShapeInferenceRule], *, assume: bool) -> None:
+    def __init__(self, rules: Sequence[ShapeInferenceRule], *, assume: Assume) -> None:
         self.rules = rules
         self.types: dict[Value, Type] = {}
         self.context = Context(self.types, self._run_region, assume=assume)
@@ -48,6 +59,8 @@ class Engine:
         self._rule_by_class: dict[type, ShapeInferenceRule | None] = {}
         self._type_of = self.types.__getitem__
         self._depth = 0
+        self._reserve: float = RESERVE_EFFORT
+        self.has_economised = False
         self._region_runs: dict[Graph, int] = {}
 
     def key(self, node: Node) -> Hashable:
@@ -128,6 +141,8 @@ class Engine:
         if node.schema.region_names:
             self.forget_regions(node)
         rule = self._rule_for(type(node))
+        facts, allowance = context.facts, min(RULE_EFFORT + self._reserve, MAX_RULE_EFFORT)
+        outer, facts.effort = facts.effort, allowance
         try:
             results = self._builtin(node) if rule is None else self._by_rule(rule, node)
             return [settled(type_, context) for type_ in results]
@@ -140,6 +155,10 @@ class Engine:
             if isinstance(error, LocoError):
                 raise
             raise _blame(rule, node, error) from error
+        finally:
+            self._reserve = max(self._reserve - max(allowance - facts.effort - RULE_EFFORT, 0), 0)
+            self.has_economised |= facts.effort <= 0
+            facts.effort = outer
 
     def forget_regions(self, node: Node) -> None:
         """Drop the types inside a node's regions."""
@@ -158,17 +177,37 @@ class Engine:
             answer = rule.visit(node, self.context)
         except (Declined, ExpressionTooLargeError):
             answer = rule.declined(node, self.context)
-        results = [self.context.refine(type_) for type_ in one_per_result(node, answer)]
-        return with_elements(node, results, self.context)
+        context = self.context
+        results = [
+            context.refine(within_budget(node, t, context)) for t in one_per_result(node, answer)
+        ]
+        return with_elements(node, results, context)
 
     def _builtin(self, node: Node) -> Sequence[Type]:
         if isinstance(node, Pull):
+            self._trust_names(node)
             return (node.type,)
         if isinstance(node, Literal):
             return (node.tensor.type,)
         if isinstance(node, Push):
             return (meet(self.context.type_with_items(node.value), node.type, self.context.unify),)
         return (UNKNOWN,) * len(node.results)
+
+    def _trust_names(self, pull: Pull) -> None:
+        """Assume that an input dim which is called `past + 1` is that sum."""
+        context, dims = (
+            self.context,
+            pull.type.known_dims if isinstance(pull.type, TensorType) else None,
+        )
+        for axis, dim in enumerate(dims or ()):
+            formula = spelt_formula(dim)
+            is_open = formula is not None and context.decide(equal(dim, formula)) is None
+            if (
+                formula is not None
+                and is_open
+                and context.trust(f"{pull.label}_dim{axis}", formula)
+            ):
+                context.facts.learn(equal(dim, formula))
 
     def _run_region(self, region: Graph, arguments: Sequence[Type]) -> list[Type]:
         inputs = region.inputs
@@ -182,6 +221,8 @@ class Engine:
             )
         for pull, type_ in zip(inputs, arguments, strict=True):
             self.types[pull] = settled(type_, self.context)
+        for push in region.outputs:  # a trial that fails must not look complete
+            self.types.pop(push, None)
         self._depth += 1
         try:
             self.sweep([node for node in region.nodes if not isinstance(node, Pull)])

@@ -1,6 +1,6 @@
 """Inference through a loop, by induction on the number of the trip."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import NamedTuple
 
 from loco.errors import RuleError, ShapeError
@@ -98,11 +98,11 @@ def infer_loop(
 
 
 def _can_be_skipped(context: Context, enters: Dim | None, limit: Dim | None) -> bool:
-    """Require input sizes at which a body that cannot run is never entered, if there are any."""
-    counts = [count for count in (enters, limit) if isinstance(count, Expr)]
-    named = [count for count in counts if all(symbol.serial is None for symbol in count.symbols)]
+    """Require that a body which cannot run is never entered, and say if that is possible."""
+    if enters is None:
+        return True
     try:
-        context.require(any_of(equal(count, 0) for count in named))
+        context.require(any_of(equal(count, 0) for count in (enters, limit) if count is not None))
     except ShapeError:
         return False
     return True
@@ -132,16 +132,16 @@ def infer_while(
 
     def trip(_: Dim, carried: Sequence[Type]) -> Trip:
         following = context.call(body, [*carried, *captured])
-        _check_count(carried, following)
         return Trip(following, (), test(following))
 
+    _check_count(initial, body.outputs)
     loop = infer_loop(context, initial, trip, enters=test(initial))
     with context.supposing():
         test(loop.invariant)  # leaves types in the condition that hold each time it runs
     return loop.finals
 
 
-def _check_count(carried: Sequence[Type], following: Sequence[Type]) -> None:
+def _check_count(carried: Sized, following: Sized) -> None:
     if len(carried) != len(following):
         raise ShapeError(f"the body takes {len(carried)} carried values but gives {len(following)}")
 

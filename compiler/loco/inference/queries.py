@@ -1,20 +1,24 @@
 """Running inference, and reading its results."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from loco.errors import Declined, GraphError, RuleError, ShapeError
 from loco.inference.contract import Constraint
 from loco.inference.origins import Tracer
 from loco.inference.rule import ShapeInferenceRule
 from loco.inference.state import Inference, inference_of
-from loco.ir import Graph, Node, Value, by_position
+from loco.ir import Graph, Node, Value, by_position, enclosing_graphs
+from loco.symbolic.reasoner import Assume
 from loco.types import UNKNOWN, DType, Shape, TensorType, Type
+
+_deputies: dict[Graph, Callable[[Value], Type]] = {}
 
 
 class Application:
     """Rules that are ready to run; see `apply`."""
 
-    def __init__(self, rules: tuple[ShapeInferenceRule, ...], assume: bool) -> None:
+    def __init__(self, rules: tuple[ShapeInferenceRule, ...], assume: Assume) -> None:
         self._rules, self._assume = rules, assume
 
     def to(self, graph: Graph) -> bool:
@@ -44,19 +48,20 @@ class Application:
                 return changed
             graph.observers.remove(old)
             del graph.annotations[Inference]
-        new = Inference(graph, self._rules, self._assume)
+        new = Inference.of(graph, self._rules, self._assume)
         graph.annotate(new)
         graph.observers.append(new)
         return old is None or not old.is_current or old.engine.types != new.engine.types
 
 
-def apply(*rules: ShapeInferenceRule, assume: bool = True) -> Application:
+def apply(*rules: ShapeInferenceRule, assume: Assume = True) -> Application:
     """Prepare inference: `apply(rule, ...).to(graph)`.
 
     Args:
         rules: One for each dialect in the graph. Of two that handle an op, the earlier one wins.
             An op that none handles has unknown results.
         assume: Whether formulas may rest on reported assumptions, such as a non-empty input.
+            "bounds" allows only upper bounds on sizes.
     """
     for rule in rules:
         if not isinstance(rule, ShapeInferenceRule):
@@ -68,15 +73,37 @@ def type_of(value: Value) -> Type:
     """All that is known of a value. It is `UNKNOWN` before inference, or if an edit reaches it."""
     if not isinstance(value, Value):
         raise GraphError(f"{value} is not a value; a node with several has them in `results`")
+    if _deputies and value.node.graph is not None:
+        *_, root = enclosing_graphs(value.node.graph)
+        if root in _deputies:
+            return _deputies[root](value)
     inference = inference_of(value.node.graph)
     return UNKNOWN if inference is None else inference.type_of(value)
+
+
+@contextmanager
+def answered_by(graph: Graph, deputy: Callable[[Value], Type]) -> Iterator[None]:
+    """Have `type_of` ask `deputy`, which keeps up with edits, about the graph in this block."""
+    is_outermost = graph not in _deputies
+    _deputies.setdefault(graph, deputy)
+    try:
+        yield
+    finally:
+        if is_outermost:
+            del _deputies[graph]
+
+
+def is_reached(region: Graph) -> bool:
+    """Whether inference got through a region, which it does not if no valid run does."""
+    inference = inference_of(region)
+    return inference is not None and all(push in inference.engine.types for push in region.outputs)
 
 
 def types_of(graph: Graph) -> dict[Value, Type]:
     """`type_of` each result of the graph's own nodes, in order."""
     values = [value for node in graph.nodes for value in node.results]
     inference = inference_of(graph)
-    if inference is None or not inference.is_current:
+    if inference is None or not inference.is_current or _deputies:
         return {value: type_of(value) for value in values}
     stored = list(map(inference.engine.types.get, values))
     readable = {type_: inference.readable(type_) for type_ in set(stored)}

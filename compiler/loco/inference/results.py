@@ -8,15 +8,26 @@ import numpy as np
 
 from loco.errors import Declined, ShapeError
 from loco.inference.context import Context, SymbolicEvaluation
+from loco.inference.overflow import fits
 from loco.ir import Node
-from loco.kernels.elementwise import fits
 from loco.symbolic import Dim, Expr, ExpressionTooLargeError, Symbol
-from loco.types import FloatSize, Item, OpaqueType, OptionalType, SequenceType, TensorType, Type
+from loco.types import (
+    DType,
+    FloatSize,
+    Item,
+    OpaqueType,
+    OptionalType,
+    SequenceType,
+    TensorType,
+    Type,
+    expressions_in,
+)
 from loco.types.tensor import items_of
 
 MAX_FORMULA_DEPTH = 8
 MAX_FORMULA_SIZE = 120
 MAX_FORMULA_BITS = 512
+MAX_SUM_TERMS = 256
 _MAX_UNKNOWN_ITEMS = 8
 _TYPES = (TensorType, SequenceType, OptionalType, OpaqueType)
 
@@ -61,8 +72,30 @@ def with_elements(node: Node, results: Sequence[Type], context: Context) -> Sequ
             raise ProtocolError(f"gave {type_}, but the kernel gave shape {list(array.shape)}")
         if array.dtype.kind != "O":
             array = array.astype(type_.dtype.numpy, copy=False)
-        filled.append(type_.with_items(items_of(array, type_.dtype)))
+        items = items_of(array, type_.dtype)
+        if items and array.dtype.kind == "O" and type_.dtype.is_integer:
+            items = _without_overflow(node, items, type_.dtype, context)
+        filled.append(type_.with_items(items))
     return one_per_result(node, filled)
+
+
+def _without_overflow(
+    node: Node, items: tuple[Item, ...], dtype: DType, context: Context
+) -> tuple[Item, ...]:
+    """The elements, less any new formula whose value may have wrapped around."""
+    held: set[Item] = set()
+    for type_ in map(context.type_with_items, node.operands):
+        if isinstance(type_, TensorType):
+            held.update(type_.known_dims or () if (dtype.bits or 0) >= 32 else ())
+            held.update(type_.items or () if type_.dtype is dtype else ())
+    return tuple(
+        [
+            None
+            if isinstance(x, Expr) and x not in held and not fits(context, node, x, dtype)
+            else x
+            for x in items
+        ]
+    )
 
 
 def settled(type_: Type, context: Context) -> Type:
@@ -94,8 +127,6 @@ def settled(type_: Type, context: Context) -> Type:
         formula = item.numerator if isinstance(item, FloatSize) else item
         if isinstance(formula, Expr) and _is_unwieldy(formula):
             item = None
-        if isinstance(item, Expr) and dtype and dtype.is_integer and not fits(context, item, dtype):
-            item = None
         if isinstance(item, FloatSize) and len(item.peaks) > MAX_FORMULA_SIZE:
             item = None
         return context.fresh(None) if item is None and is_index else item
@@ -104,8 +135,31 @@ def settled(type_: Type, context: Context) -> Type:
     return type_ if kept == type_.items else type_.with_items(kept)
 
 
+def within_budget(node: Node, type_: Type, context: Context) -> Type:
+    """Give a symbol to each new size that would make every later node slow.
+
+    That is any but a plain sum if the prover has run out of effort on this node, and a sum that
+    has grown past `MAX_SUM_TERMS` by more than the node's own width accounts for.
+    """
+    if not isinstance(type_, TensorType) or type_.static_dims is not None:
+        return type_
+    is_spent = context.facts.effort <= 0
+    suspects = {
+        expr
+        for expr in type_.plain.expressions
+        if expr.size > max(MAX_SUM_TERMS, len(node.operands)) or (is_spent and expr.depth > 0)
+    }
+    if not suspects:
+        return type_
+    given = [x for value in node.operands for x in expressions_in(context.type(value))]
+    longest = max((expr.size for expr in given), default=0)
+    doomed = {x for x in suspects.difference(given) if x.depth or x.size > longest}
+    dims = [context.fresh() if dim in doomed else dim for dim in type_.dims]
+    return TensorType(type_.dtype, dims, domain=type_.domain, layout=type_.layout)
+
+
 def _is_unwieldy(expr: Expr) -> bool:
-    """A plain sum may be as long as it likes; nesting and products are what blow up."""
+    """Nesting and products are what blow up; `within_budget` sees to plain sums."""
     if expr.size <= MAX_FORMULA_SIZE or expr.bits > MAX_FORMULA_BITS:
         return expr.depth > MAX_FORMULA_DEPTH or expr.bits > MAX_FORMULA_BITS
     return not expr.is_linear

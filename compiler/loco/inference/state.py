@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from loco.garbage import collector_paused
-from loco.inference.contract import Constraint, contract, input_symbols
+from loco.inference.contract import Constraint, Stated, contract, input_symbols
 from loco.inference.engine import FAILED, Engine
 from loco.inference.fixpoint import settle
 from loco.inference.rule import ShapeInferenceRule
 from loco.ir import Graph, Node, Pull, Value, by_position, enclosing_graphs, walk
 from loco.symbolic import Symbol
+from loco.symbolic.reasoner import Assume
 from loco.types import UNKNOWN, Type, expressions_in
 
 
@@ -24,7 +25,7 @@ class Inference:
     """
 
     @collector_paused()
-    def __init__(self, graph: Graph, rules: Sequence[ShapeInferenceRule], assume: bool) -> None:
+    def __init__(self, graph: Graph, rules: Sequence[ShapeInferenceRule], assume: Assume) -> None:
         self.graph = graph
         self.engine = Engine(rules, assume=assume)
         self._settings = _settings(rules, assume)
@@ -34,15 +35,34 @@ class Inference:
         self._is_all_stale = False
         context = self.engine.context
         context.facts.order = input_symbols(graph)
+        graph.check_declared()
         context.declare(graph.declared)
         declared_time = context.facts.time
         self.engine.sweep(graph.nodes)
         self._positions = {node: node.position for node in self.engine.statements}
         self._staters = list(self._positions)
         self._times = [declared_time, *[self.engine.times[node] for node in self._staters]]
+        self._early = {node: len(made) for node, made in self.engine.statements.items()}
         self._informed_late = settle(self.engine, graph)
         self._minted_late: set[Symbol] = set()
-        self._is_resumable = True
+        self._is_resumable = not self.engine.has_economised
+
+    @staticmethod
+    def of(graph: Graph, rules: Sequence[ShapeInferenceRule], assume: Assume) -> "Inference":
+        """A run from scratch, in which no error rests on a doubtful assumption."""
+        inference = Inference(graph, rules, assume)
+        cautious = inference
+        weaker: tuple[Assume, ...] = ("bounds", False) if assume is True else (False,)
+        for level in weaker:
+            if cautious._has_doubtful_errors():
+                cautious = Inference(graph, rules, level)
+        if cautious is inference or cautious.engine.errors:
+            return inference
+        cautious._settings, cautious._is_resumable = inference._settings, False
+        return cautious
+
+    def _has_doubtful_errors(self) -> bool:
+        return bool(self.engine.errors) and self.engine.context.has_doubts
 
     def __call__(self, node: Node | None) -> None:
         self._edited[node] = None
@@ -76,18 +96,28 @@ class Inference:
         """The conditions on the inputs, as of the last run."""
         engine, graph = self.engine, self.graph
         return contract(
-            engine.statements,
+            self._stated(),
             graph.declared,
             engine.context.facts.order,
-            lambda: Inference(graph, engine.rules, assume=False).engine.statements,
+            lambda: Inference(graph, engine.rules, assume=False)._stated(),
         )
+
+    def _stated(self) -> list[Stated]:
+        """The statements of the sweep, and then those of reruns, which knew all the others."""
+        early, late = [], []
+        for node in sorted(self.engine.statements, key=by_position):
+            made = [(kind, condition, node) for kind, condition in self.engine.statements[node]]
+            count = self._early.get(node, 0)
+            early += made[:count]
+            late += made[count:]
+        return early + sorted(late, key=lambda statement: statement[0] == "requires")
 
     @property
     def is_current(self) -> bool:
         """Whether the graph is unedited since the last run."""
         return not self._edited
 
-    def update(self, rules: Sequence[ShapeInferenceRule], assume: bool) -> bool | None:
+    def update(self, rules: Sequence[ShapeInferenceRule], assume: Assume) -> bool | None:
         """Catch up with the edits, and say whether a type changed. None asks for a full run."""
         if _settings(rules, assume) != self._settings:
             return None
@@ -105,6 +135,8 @@ class Inference:
         informed = settle(self.engine, self.graph)
         if (time, errors) != (self.engine.context.facts.time, len(self.engine.errors)):
             return None  # what later facts bring to light depends on the order of finding it
+        if self.engine.has_economised or self._has_doubtful_errors():
+            return None
         self._informed_late |= informed
         self._edited, self._stale, self._unexplored = {}, set(), []
         self._is_resumable, self._is_all_stale = True, False
@@ -200,7 +232,7 @@ def inference_of(graph: Graph | None) -> Inference | None:
     return graph.annotation(Inference)
 
 
-def _settings(rules: Sequence[ShapeInferenceRule], assume: bool) -> Any:
+def _settings(rules: Sequence[ShapeInferenceRule], assume: Assume) -> Any:
     return [(type(rule), dict(vars(rule))) for rule in rules], assume
 
 

@@ -136,11 +136,12 @@ class _Probe(Context):
 
     def sources_of(self, formula: Dim) -> list[Source]:
         """The places of the tags in a formula, less those that cancel out or are factors of 1."""
-        tags = [tag for tag in self._numbers if tag in symbols_of(formula)]
+        symbols = set(symbols_of(formula))
+        tags = [tag for tag in self._numbers if tag in symbols]
         by_number = {self._numbers[tag]: tag for tag in tags}
         if len(by_number) < len(tags):
             merged = {tag: by_number[self._numbers[tag]] for tag in tags}
-            left = symbols_of(self.simplify(substitute(formula, merged)))
+            left = set(symbols_of(self.simplify(substitute(formula, merged))))
             tags = [tag for tag in tags if merged[tag] in left]
         if len(plural := [tag for tag in tags if self._numbers[tag] != 1]) == 1:
             tags = plural if self._numbers[plural[0]] == self.untagged(formula) else tags
@@ -174,6 +175,9 @@ class _Probe(Context):
 
     def assume(self, claim: Claim) -> bool:
         return self.proves(claim)
+
+    def assume_at_most(self, size: Dim, limit: int) -> bool:
+        return True
 
     def require(self, claim: Claim, reason: str = "") -> None:
         pass

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from loco.errors import Declined, LocoError, RuleError, ShapeError
-from loco.inference import Context, ShapeInferenceRule
+from loco.inference import Context, ShapeInferenceRule, rule_for
 from loco.inference.results import one_per_result
 from loco.ir import Evaluation, Graph, Literal, Node, Value
 from loco.types import UNKNOWN, Array, DType, Tensor, TensorType, Type
@@ -99,7 +99,7 @@ class Machine:
 
     def _ask_rule(self, node: Node) -> Sequence[Type]:
         context = self.context
-        rule = next((rule for rule in self._rules if rule.method_for(type(node))), None)
+        rule = rule_for(type(node), self._rules)
         if rule is None:
             return (UNKNOWN,) * len(node.results)
         context.minted, context.statements = [], []

@@ -19,6 +19,24 @@ def copy_node(node: N, operand: Callable[[Value], Value]) -> N:
     return _build(type(node), _fields(node, operand), _extras(node))
 
 
+def reduce_node(node: Node) -> tuple[Any, ...]:
+    """For pickle and deepcopy: a node of a graph is a place in it, so that both stay together."""
+    graph = node.graph
+    if graph is None:
+        return _build, (type(node), _fields(node, lambda value: value), _extras(node))
+    if graph.owner is None:
+        return _node_of, (graph, graph.index(node))
+    return _node_in_region, (graph.owner, graph.owner.regions.index(graph), graph.index(node))
+
+
+def _node_of(graph: Graph, index: int) -> Node:
+    return graph.nodes[index]
+
+
+def _node_in_region(owner: Node, region: int, index: int) -> Node:
+    return owner.regions[region].nodes[index]
+
+
 def _fields(node: Node, operand: Callable[[Value], Any]) -> dict[str, Any]:
     fields = {field.name: getattr(node, field.name) for field in node.schema.fields}
     fields.update(node.schema.with_operands(node, operand), name=node.name, location=node.location)
@@ -77,5 +95,6 @@ def unflatten(graph: Graph, flat: Flat) -> None:
             )
         values += graph.load(_build(cls, fields, extras)).results
     graph.declared = flat.declared
+    graph.dim_namer.reserve(symbol for condition in flat.declared for symbol in condition.symbols)
     graph.annotations.update(flat.annotations)
     graph.reorder([values[number] for number in flat.interface])

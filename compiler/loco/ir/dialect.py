@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from loco.errors import GraphError
 
 if TYPE_CHECKING:
     from loco.ir.node import Node
@@ -19,10 +22,16 @@ class Dialect:
     """
 
     by_name: ClassVar[dict[str, Dialect]] = {}
-    """The newest dialect of each name."""
+    """The dialect of each name. Only its own module may replace one, as a notebook does."""
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.module: str | None = sys._getframe(1).f_globals.get("__name__")
+        if (other := Dialect.by_name.get(name)) is not None and other.module != self.module:
+            raise GraphError(
+                f"{other.module} already has a dialect called {name!r}: add your ops to that one, "
+                "or pick another name"
+            )
         self.ops: dict[str, type[Node]] = {}
         self.families: dict[str, type[Node]] = {}
         self._services: dict[type, Any] = {}

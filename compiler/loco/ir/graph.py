@@ -5,7 +5,9 @@ from __future__ import annotations
 import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import attrs
 
 from loco.errors import GraphError
 from loco.garbage import collector_paused
@@ -102,6 +104,19 @@ class Graph(Region):
             raise GraphError(f"the declared condition {condition} can never hold")
         if isinstance(claim, Condition):
             self.declared = (*self._declared, claim)
+
+    def check_declared(self) -> None:
+        """Refuse a declaration about a dim that no input has or had, which is a misspelling."""
+        if not self._declared:
+            return
+        self.dim_namer.reserve(x for pull in self._inputs for x in expressions_in(pull.type))
+        for condition in self._declared:
+            for symbol in condition.symbols:
+                if symbol.name not in self.dim_namer.names:
+                    known = ", ".join(sorted(self.dim_namer.names)) or "none"
+                    raise GraphError(
+                        f"{condition} is declared, but no input has {symbol}; the dims are {known}"
+                    )
 
     def __len__(self) -> int:
         return len(self._members)
@@ -205,10 +220,12 @@ class Graph(Region):
             raise GraphError(f"{type(node).__name__} has no field {unknown[0]!r}")
         before = {name: getattr(node, name) for name in fields}
         regions, count = node.regions, len(node.results)
+        definitions = node.schema.definitions
         try:
             for name, value in fields.items():
-                set_slot(node, name, value)
+                set_slot(node, name, attrs.setters.convert(node, definitions[name], value))
             freeze(node)
+            attrs.validate(cast("Any", node))
             operands = checked_operands(self, node)
             if node.result_count != count:
                 raise GraphError(f"an edit cannot change how many results {node} has")

@@ -75,6 +75,13 @@ class Result(Value):
     def __repr__(self) -> str:
         return f"<result {self._index} of {self._node}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _result_of, (self._node, self._index)
+
+
+def _result_of(node: Node, index: int) -> Value:
+    return node.results[index]
+
 
 def _assign(node: Node, field: attrs.Attribute[Any], value: Any) -> Any:
     """attrs' hook for assignment: a change to a node in a graph is an edit of that graph."""
@@ -83,7 +90,7 @@ def _assign(node: Node, field: attrs.Attribute[Any], value: Any) -> Any:
     if node.graph is not None and field.name in node.schema.field_names:
         node.graph.update(node, **{field.name: value})
         return getattr(node, field.name)
-    return value
+    return attrs.setters.validate(node, field, attrs.setters.convert(node, field, value))
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(attrs.field,))
@@ -147,6 +154,11 @@ class Node:
             return self.name or type(self).__name__
         return f"{type(self).__name__}#{self.graph.index(self)}"
 
+    @property
+    def title(self) -> str:
+        """What reports call it. A format whose nodes have names of their own overrides this."""
+        return self.label
+
     def compute(self, run: Evaluation) -> Array | Sequence[Array]:
         """The node's kernel: its results, from its operands. Override it to give an op values."""
         raise Declined(f"{type(self).__name__} has no kernel")
@@ -174,6 +186,16 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from loco.ir.copying import reduce_node  # which builds on this module
+
+        return reduce_node(self)
+
+    def __copy__(self) -> Node:
+        from loco.ir.copying import copy_node
+
+        return copy_node(self, lambda value: value)
 
 
 @node_class()

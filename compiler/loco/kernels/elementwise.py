@@ -216,7 +216,10 @@ def _cast_item(reasoner: Reasoner, item: Item, dtype: DType) -> Item:
         return floats.from_integer(item, dtype)
     if not dtype.is_integer:
         return _decided(reasoner, symbolic.unequal(item, 0)) if dtype.kind == "bool" else None
-    return item if fits(reasoner, item, dtype) else None
+    low, high = dtype.limits
+    is_wide = high >= 2**31 - 1  # inference sees to overflow there, which may take an assumption
+    is_above = (is_wide and low < 0) or reasoner.proves(item >= low)
+    return item if is_above and (is_wide or reasoner.proves(item <= high)) else None
 
 
 def _recast(item: FloatSize, dtype: DType) -> Item:
@@ -231,14 +234,3 @@ def _recast(item: FloatSize, dtype: DType) -> Item:
     scale = 2 ** max(target.bits - item.bits, 0)
     peaks = (*[peak * scale for peak in item.peaks], item.numerator)
     return attrs.evolve(item, bits=target.bits, peaks=peaks)
-
-
-def fits(reasoner: Reasoner, item: Dim, dtype: DType) -> bool:
-    """Whether an integer dtype holds the item. Sizes are taken to fit in 32 bits and more."""
-    low, high = dtype.limits
-    is_wide = high >= 2**31 - 1
-    if isinstance(item, Expr) and max(map(abs, (item.constant, *item.terms.values()))) > high:
-        return False
-    return (is_wide and low < 0) or (
-        reasoner.proves(item >= low) and (is_wide or reasoner.proves(item <= high))
-    )

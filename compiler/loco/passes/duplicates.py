@@ -1,6 +1,6 @@
 """Common subexpressions."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -17,16 +17,22 @@ class MergeDuplicates(Pass):
     """Keeps one of each set of nodes that apply the same op to the same operands.
 
     Constants are compared by their bits. A node that is random or has effects, itself or in a
-    region, is never merged.
+    region, is never merged, and neither are two whose annotations differ.
+
+    Args:
+        spare: Picks further nodes that are never merged.
     """
 
     keeps_values = True
 
+    def __init__(self, spare: Callable[[Node], bool] = lambda _: False) -> None:
+        self._spare = spare
+
     def rewrite(self, rewriter: Rewriter) -> bool:
-        return _merge(rewriter.root)
+        return _merge(rewriter.root, self._spare)
 
 
-def _merge(graph: Graph) -> bool:
+def _merge(graph: Graph, spare: Callable[[Node], bool]) -> bool:
     """Each node that stays is rewired at most once, and the others never."""
     first: dict[Hashable, Node] = {}
     originals: dict[Value, Value] = {}
@@ -34,9 +40,9 @@ def _merge(graph: Graph) -> bool:
     changed = False
     for node in graph.nodes:
         for region in node.regions:
-            changed |= _merge(region)
+            changed |= _merge(region, spare)
         operands = tuple([originals.get(value, value) for value in node.operands])
-        twin = _first_like(node, operands, first)
+        twin = node if spare(node) else _first_like(node, operands, first)
         if twin is not node:
             originals.update(zip(node.results, twin.results, strict=True))
             repeats.append(node)
@@ -52,7 +58,7 @@ def _first_like(node: Node, operands: tuple[Value, ...], first: dict[Hashable, N
         return node
     try:
         return first.setdefault((_operation(node), operands), node)
-    except TypeError:  # an attribute cannot be hashed, so it cannot be compared safely
+    except TypeError:  # what cannot be hashed cannot be compared safely
         return node
 
 
@@ -72,7 +78,8 @@ def _operation(node: Node) -> Hashable:
     # A dialect may have several ways to spell one constant.
     is_literal = isinstance(node, Literal)
     signature = (node.dialect, schema.attributes(node)) if is_literal else schema.signature(node)
-    return signature, len(node.results), _exact(schema.attributes(node)), *regions
+    notes = frozenset([(k, note, _exact(note)) for k, note in node.annotations.items()])
+    return signature, len(node.results), _exact(schema.attributes(node)), notes, *regions
 
 
 def _structure(region: Graph | None) -> Hashable:

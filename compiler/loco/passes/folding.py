@@ -40,6 +40,13 @@ class FoldConstants(Pass):
         types = [rewriter.type_of(value) for value in node.operands]
         return evaluate(node, operands, rules=rewriter.rules, types=types)
 
+    def stored_bytes(self, literal: Literal) -> int:
+        """The room that a constant takes."""
+        return _bytes_of(TensorType(literal.tensor.dtype, literal.tensor.shape))
+
+    def spend(self, growth: int) -> None:
+        """Called with the bytes that each fold adds, or saves."""
+
     def _fold(self, graph: Graph, rewriter: Rewriter) -> bool:
         encoded: dict[Value, Array] = {}  # constants in a domain, which no literal can hold
         changed = False
@@ -61,14 +68,20 @@ class FoldConstants(Pass):
         literal = self.literal_class(node)
         if literal is None or not types or node.is_random or has_effects(node):
             raise Declined("the node is not a function of its operands")
-        self._check_growth(node, types, rewriter)
+        self._growth(node, types, rewriter)
         if is_inferred:
             arrays = [rewriter.constant(result) for result in node.results]
         else:
-            arrays = self._computed(node, types, rewriter, encoded)
+            arrays = self._computed(node, rewriter, encoded)
+        actual = [
+            t.with_dims(a.shape) if t.static_dims is None else t
+            for t, a in zip(types, arrays, strict=True)
+        ]
+        growth = self._growth(node, actual, rewriter)  # a size may have depended on the data
         if any(type_.domain is not Domain.TENSOR for type_ in types):
             encoded.update(zip(node.results, arrays, strict=True))
             return False
+        self.spend(growth)
         tensors = [
             Tensor(array, type_.dtype, layout=type_.layout)
             for array, type_ in zip(arrays, types, strict=True)
@@ -77,28 +90,28 @@ class FoldConstants(Pass):
         rewriter.rewiring(rewriter.graph).discard(constants)
         return True
 
-    def _computed(
-        self, node: Node, types: list[TensorType], rewriter: Rewriter, encoded: dict[Value, Array]
-    ) -> list[Array]:
+    def _computed(self, node: Node, rewriter: Rewriter, encoded: dict[Value, Array]) -> list[Array]:
         operands = [encoded[v] if v in encoded else rewriter.constant(v) for v in node.operands]
         try:
-            arrays = self.compute(node, operands, rewriter)
+            return self.compute(node, operands, rewriter)
         except ShapeError:
             if rewriter.graph.owner is None:
                 raise
             raise Declined("the node is invalid, but its region may never run") from None
-        actual = [t.with_dims(array.shape) for t, array in zip(types, arrays, strict=True)]
-        self._check_growth(node, actual, rewriter)  # a size may have depended on the data
-        return arrays
 
-    def _check_growth(self, node: Node, results: list[TensorType], rewriter: Rewriter) -> None:
+    def _growth(self, node: Node, results: list[TensorType], rewriter: Rewriter) -> int:
+        """The bytes that folding would add. Declines if they are too many."""
         # The padding of a blocked layout is no waste: packing weights ahead of time is its purpose.
         growth = sum(_bytes_of(t) for t in results if not (t.layout and t.layout.is_blocked))
-        if growth > self.max_bytes:
-            freed = [v for v in set(node.operands) if rewriter.graph.users(v) == [node]]
-            growth -= sum(_bytes_of(rewriter.tensor(value)) for value in freed)
+        for value in set(node.operands):
+            is_freed = rewriter.rewiring(rewriter.graph).has_one_user(value.node)
+            if is_freed and isinstance(value, Literal):
+                growth -= self.stored_bytes(value)
+            elif is_freed and rewriter.tensor(value).domain is not Domain.TENSOR:
+                growth -= _bytes_of(rewriter.tensor(value))
         if growth > self.max_bytes:
             raise Declined("the result is too large")
+        return growth
 
 
 def _is_constant(value: Value, rewriter: Rewriter, encoded: dict[Value, Array]) -> bool:

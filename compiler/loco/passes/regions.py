@@ -27,6 +27,8 @@ def inline(
     for node in region.active_nodes():
         if not isinstance(node, Pull | Push):
             copies.append(rewriter.add(copy_node(node, outer.__getitem__)))
+            if node in rewriter.frozen:
+                rewriter.frozen.add(copies[-1])
             outer.update(zip(node.results, copies[-1].results, strict=True))
     outputs = [outer[push.value] for push in region.outputs[: len(owner.results)]]
     if not all(map(rewriter.can_replace, owner.results, outputs)):

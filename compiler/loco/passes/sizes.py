@@ -32,7 +32,9 @@ def _merge(graph: Graph, rewriter: Rewriter) -> bool:
                 continue
             if key not in first or first[key].node.graph is None:
                 first[key] = result
-            elif isinstance(node, Op) and not node.regions and not node.has_effects:
+            elif isinstance(node, Op) and not (
+                node.regions or node.has_effects or node.annotations
+            ):
                 rewriter.replace(node, [first[key]])
                 changed = True
     return changed

@@ -6,9 +6,11 @@ from loco.errors import ShapeError
 from loco.inference import ShapeInferenceRule, apply
 from loco.inference.engine import FAILED
 from loco.inference.state import Inference
-from loco.ir import Graph, Literal, Node, Pull, Value
+from loco.ir import Graph, Literal, Node, Pull, Value, by_position
 from loco.symbolic import Condition, Dim, equal, symbols_of
 from loco.types import UNKNOWN, TensorType, Type, meet
+
+_MAX_USERS_CHECKED = 64  # keeps a long chain from being walked once for each link
 
 
 class Knowledge:
@@ -81,9 +83,35 @@ class Knowledge:
             return second if _is_minted(first) and not _is_minted(second) else first
 
         if isinstance(before, TensorType) and isinstance(after, TensorType):
-            before = _with_layout_of(before, after)
+            _check_known(before, after, new)
+            if before.layout is None and after.layout and not after.layout.is_blocked:
+                self._check_users(old, after)
+            else:
+                before = _with_layout_of(before, after)
         type_ = meet(before, after, unify)
         return after if isinstance(new, Literal) else type_
+
+    def _check_users(self, old: Value, labelled: TensorType) -> None:
+        """Refuse a plain layout that the value did not have, if that clashes further on."""
+        graph, engine = old.node.graph, self._engine
+        assert graph is not None
+        changed, pending = {old: self._raw_type(old)}, graph.users(old)
+        engine.types[old] = labelled
+        try:
+            while pending and len(changed) < _MAX_USERS_CHECKED:
+                user = min(pending, key=by_position)
+                pending.remove(user)
+                known = list(map(self._raw_type, user.results))
+                with self.context.facts.scope():
+                    types = engine.infer(user)
+                for result, was, now in zip(user.results, known, types, strict=True):
+                    if getattr(was, "layout", None) != getattr(now, "layout", None):
+                        changed.setdefault(result, was)
+                        engine.types[result] = now
+                        pending += [x for x in graph.users(result) if x not in pending]
+        finally:
+            engine.types.update(changed)
+            self.context.statements = []
 
     def record(self, old: Value, new: Value, type_: Type) -> None:
         """Give the result of `combined` to a value that takes the place of another."""
@@ -99,6 +127,14 @@ class Knowledge:
             for kind, condition in statements
             if kind == "requires" and all(symbol.serial is None for symbol in condition.symbols)
         ]
+
+
+def _check_known(before: TensorType, after: TensorType, new: Value) -> None:
+    lacks_dtype = before.dtype is not None and after.dtype is None
+    if lacks_dtype or (before.known_dims is not None and after.known_dims is None):
+        raise ShapeError(
+            f"{before} would become {after}; is there a rule for {type(new.node).__name__}?"
+        )
 
 
 def _with_layout_of(before: TensorType, after: TensorType) -> TensorType:

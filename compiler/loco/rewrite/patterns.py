@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from loco.errors import Declined, LocoError
+from loco.inference.queries import answered_by
 from loco.ir import Graph, Node, Value, has_effects
 from loco.ir.schema import options_of
 from loco.rewrite.errors import RewriteError
@@ -45,7 +46,8 @@ class PatternPass(Pass):
         return self._name
 
     def rewrite(self, rewriter: Rewriter) -> bool:
-        return self._rewrite_graph(rewriter.root, rewriter)
+        with answered_by(rewriter.root, rewriter.type_of):
+            return self._rewrite_graph(rewriter.root, rewriter)
 
     def _patterns_for(self, cls: type[Node]) -> list[Pattern]:
         if cls not in self._by_class:

@@ -62,6 +62,10 @@ class Rewiring:
             self._dag = self._graph.dag
         return node in self._awaited or next(self._dag.successors(node), None) is not None
 
+    def has_one_user(self, node: Node) -> bool:
+        """Whether just one node reads this one, found without listing its users."""
+        return self.is_used(node) and self._dag.out_degree(node) == 1
+
     def discard(self, nodes: Iterable[Node]) -> None:
         """Remove those of the nodes that are unused, and whatever only they used."""
         pending = list(nodes)

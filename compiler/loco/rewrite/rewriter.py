@@ -20,7 +20,7 @@ class Rewriter:
     """One series of rewrites on a graph and its regions.
 
     The graph is inferred once, when a type is first needed, and each new node when it appears.
-    Ask this object for types: `loco.type_of` knows nothing of a graph that is being edited.
+    Ask this object for types: only inside a pattern does `loco.type_of` keep up with the edits.
 
     Args:
         rules: Shape rules, which take precedence over those that the dialects provide.
@@ -28,12 +28,14 @@ class Rewriter:
     Attributes:
         root: The graph being rewritten.
         graph: The graph or region that holds the node being matched, which `add` adds to.
+        frozen: Nodes that `sweep` passes over.
     """
 
     def __init__(self, root: Graph, rules: Sequence[ShapeInferenceRule] = ()) -> None:
         if root.owner is not None:
             raise GraphError("a region is rewritten with the graph that holds it")
         self.root = self.graph = root
+        self.frozen: set[Node] = set()
         self._given_rules = rules
         self._location: Location | None = None
         self._knowledge: Knowledge | None = None
@@ -108,8 +110,9 @@ class Rewriter:
         outer = self.graph, self._location
         try:
             for node in self.rewiring(graph).sweep():
-                self.graph, self._location = graph, node.location
-                yield node
+                if node not in self.frozen:
+                    self.graph, self._location = graph, node.location
+                    yield node
         finally:
             self.graph, self._location = outer
 

@@ -119,7 +119,11 @@ def lower_bound(store: Store, dim: Dim, goal: float = INF) -> float:
     key = lower_bound, dim, goal
     known: float | None = store.cache.get(key)
     if known is None:
-        known = store.cache[key] = _Search(store).lower(dim, goal, ())
+        search = _Search(store)
+        known = search.lower(dim, goal, ())
+        store.effort -= search.spent
+        if store.effort > 0:
+            store.cache[key] = known
     return known
 
 
@@ -128,17 +132,17 @@ class _Search:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.effort = _EFFORT
+        self.spent, self.limit = 0, min(_EFFORT, store.effort)
 
     def lower(self, dim: Dim, goal: float, used: tuple[Expr, ...]) -> float:
         best, high = interval(self.store, dim)
         if not isinstance(dim, Expr) or high < goal < INF:
             return best
-        self.effort -= dim.size
-        if best < goal and self.effort > 0:
+        self.spent += dim.size
+        if best < goal and self.spent < self.limit:
             for bound in self._candidates(dim, goal, used):
                 best = max(best, bound)
-                if best >= goal or self.effort <= 0:
+                if best >= goal or self.spent >= self.limit:
                     break
         return best
 

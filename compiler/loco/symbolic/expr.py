@@ -196,6 +196,11 @@ class Symbol(Atom):
         winner: Symbol = _interned.add((name, low, high, serial), symbol)
         return winner
 
+    @property
+    def is_spelt(self) -> bool:
+        """Whether its name is no identifier, and so needs brackets inside a formula."""
+        return not self.name.isidentifier()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Symbol, (self.name, self.low, self.high, self.serial)
 

@@ -20,7 +20,7 @@ from loco.symbolic.simplify import simplify
 from loco.symbolic.store import Store
 
 _MAX_CONSEQUENCES = 256  # per new fact; stopping early loses precision, never soundness
-_MAX_RECHECKS = 32
+_MAX_RECHECKS = 12
 _MAX_PARTS_TO_COMPARE = 6
 
 
@@ -67,6 +67,8 @@ class Facts(Store):
         result = self.reduce(claim)
         if not isinstance(result, Junction) or len(result.parts) > _MAX_PARTS_TO_COMPARE:
             return result
+        if self.effort <= 0:
+            return result
         if any(not self.decide(unequal(divisor, 0)) for divisor in result.divisors):
             return result  # one part may be the guard of another's division
         word = result.word
@@ -75,15 +77,19 @@ class Facts(Store):
             others = junction(word, (other for other in kept if other is not part))
             given, goal = (others, part) if word == "and" else (part, others)
             with self.scope():
-                possible = self.learn(given)
+                possible = self.learn(given, rechecks=2)
                 if not possible and word == "and":
                     return False
                 if not possible or self.decide(goal):
                     kept = [other for other in kept if other is not part]
         return junction(word, kept)
 
-    def learn(self, claim: Claim) -> bool:
-        """Take the claim as true from now on. False means that it contradicts the facts."""
+    def learn(self, claim: Claim, rechecks: int = _MAX_RECHECKS) -> bool:
+        """Take the claim as true from now on. False means that it contradicts the facts.
+
+        Args:
+            rechecks: How many earlier facts about each of its symbols to look at again.
+        """
         pending = [claim]
         for _ in range(_MAX_CONSEQUENCES):
             if not pending:
@@ -95,7 +101,7 @@ class Facts(Store):
             elif len(parts := parts_of(condition, "and")) > 1:
                 pending += reversed(parts)
             else:
-                pending += self._record(condition)
+                pending += self._record(condition, rechecks)
         return True
 
     def define(self, symbol: Symbol, expr: Expr) -> None:
@@ -103,12 +109,16 @@ class Facts(Store):
         monomial = max(expr.terms, key=_complexity)
         self._rewrite(expr - symbol, monomial)
 
-    def _record(self, condition: Condition) -> list[Claim]:
+    def _record(self, condition: Condition, rechecks: int) -> list[Claim]:
         """Enter an undecided condition in the tables, and return what may now say more."""
+        if isinstance(condition, Junction):  # alternatives decide nothing else
+            self._watch(condition)
+            return []
         affected: list[Claim] = [
             fact
             for symbol in condition.symbols
-            for fact in self.watched.get(symbol, ())[-_MAX_RECHECKS:]
+            for fact in self.watched.get(symbol, ())[-rechecks:]
+            if self.effort > 0
         ]
         if isinstance(condition, Relation) and condition.operator == ">=":
             affected += self._record_inequality(condition)
@@ -191,7 +201,8 @@ class Facts(Store):
         alone = sum((c > 0) == (coefficient > 0) for c in expr.terms.values()) == 1
         alone = solvable and alone and expr.constant * coefficient <= 0
         age = self.order.get(atom, -1) if isinstance(atom, Symbol) else -1
-        return max(serials, default=-1), solvable, alone, _complexity(monomial), age
+        is_spelt = isinstance(atom, Symbol) and solvable and atom.is_spelt
+        return max(serials, default=-1), is_spelt, solvable, alone, _complexity(monomial), age
 
 
 def _complexity(monomial: Monomial) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """Expressions as Python source that reads the way a person would write it."""
 
 from loco.symbolic import division
-from loco.symbolic.expr import Atom, Dim, Expr, FloorDiv, Max, Monomial, Symbol, all_terms
+from loco.symbolic.expr import Atom, Dim, Expr, Extremum, FloorDiv, Max, Monomial, Symbol, all_terms
 
 _MAX_TERMS_TO_SEARCH = 32
 
@@ -60,7 +60,7 @@ def split_remainders(expr: Expr) -> tuple[list[tuple[int, list[Factor]]], Dim]:
 
 
 def _factors(monomial: Monomial) -> list[Factor]:
-    return [(str(atom), not isinstance(atom, FloorDiv)) for atom in monomial]
+    return [(str(a), False) if isinstance(a, FloorDiv) else (_grouped(a), True) for a in monomial]
 
 
 def _atom(atom: Atom) -> str:
@@ -72,7 +72,8 @@ def _atom(atom: Atom) -> str:
 
 
 def _grouped(dim: Dim) -> str:
-    tight = (
-        dim >= 0 if isinstance(dim, int) else isinstance(dim, Atom) and type(dim) is not FloorDiv
-    )
+    if isinstance(dim, Symbol):
+        tight = not dim.is_spelt
+    else:
+        tight = dim >= 0 if isinstance(dim, int) else isinstance(dim, Extremum)
     return str(dim) if tight else f"({dim})"

@@ -23,6 +23,7 @@ from loco.symbolic.simplify import simplify
 from loco.symbolic.store import Store
 
 _MAX_SIZE_TO_EXPAND = 24
+_MAX_FACTS_TO_COMPARE = 32
 
 
 def reduce(store: Store, claim: Claim) -> Claim:
@@ -33,6 +34,8 @@ def reduce(store: Store, claim: Claim) -> Claim:
     if known is None:
         store.cache[claim] = claim  # rewrites may lead back here
         known = store.cache[claim] = _reduce(store, claim)
+        if store.effort <= 0:  # a later question may be able to afford more
+            del store.cache[claim]
     return known
 
 
@@ -54,7 +57,7 @@ def is_recorded(store: Store, condition: Condition) -> bool:
     return any(
         options.issuperset(parts_of(fact, "or"))
         for symbol in condition.symbols
-        for fact in store.watched.get(symbol, ())
+        for fact in store.watched.get(symbol, ())[-_MAX_FACTS_TO_COMPARE:]
     )
 
 
@@ -80,7 +83,7 @@ def _inequality(store: Store, relation: Relation) -> Claim:
         rest = divide_terms(expr.terms, factor)
         if all(_holds(store, atom) for atom in factor):
             return reduce(store, all_of(part >= 1 for part in (*factor, rest)))
-    for atom, weight, rest in _openable(expr):
+    for atom, weight, rest in _openable(store, expr):
         if isinstance(atom, Extremum):
             cases = [non_negative(weight * arg + rest) for arg in atom.args]
             result = reduce(store, any_of(cases) if weight * atom.sign > 0 else all_of(cases))
@@ -107,7 +110,7 @@ def _equation(store: Store, relation: Relation) -> Claim:
     if (factor := common_factor(list(terms))) and not isinstance(expr, Atom):
         factors = (*factor, divide_terms(terms, factor))
         return reduce(store, any_of(equal(part, 0) for part in factors))
-    for atom, weight, rest in _openable(expr):
+    for atom, weight, rest in _openable(store, expr):
         if isinstance(atom, Extremum):
             if never_below or never_above:
                 result = reduce(store, expr <= 0 if never_below else expr >= 0)
@@ -152,9 +155,9 @@ def _inequation(store: Store, relation: Relation) -> Claim:
 _RELATIONS = {">=": _inequality, "==": _equation, "!=": _inequation}
 
 
-def _openable(expr: Expr) -> list[tuple[Atom, int, Dim]]:
+def _openable(store: Store, expr: Expr) -> list[tuple[Atom, int, Dim]]:
     """The deepest compound atom, if `expr` is a whole multiple of it plus a rest."""
-    if not expr.depth or expr.size > _MAX_SIZE_TO_EXPAND:
+    if not expr.depth or expr.size > _MAX_SIZE_TO_EXPAND or store.effort <= 0:
         return []
     atom = max((atom for monomial in expr.terms for atom in monomial), key=lambda a: a.depth)
     split = split_linear(expr, atom)

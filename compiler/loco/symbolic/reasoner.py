@@ -8,11 +8,20 @@ from loco.errors import ShapeError
 from loco.symbolic.conditions import Claim, Condition, Junction, Relation, equal, parts_of
 from loco.symbolic.expr import Dim, Expr, Symbol, symbols_of
 from loco.symbolic.facts import Facts
+from loco.symbolic.naming import identifier
+from loco.symbolic.solving import solved
 
 MAX_CONDITION_SIZE = 40
+_ORDINARY_SIZE = 1024
 
-Kind = Literal["requires", "assumes", "defines"]
+Kind = Literal["requires", "defines", "assumes", "bounds", "trusts"]
 Statement = tuple[Kind, Condition]
+
+ASSUMPTIONS: tuple[Kind, ...] = ("assumes", "bounds", "trusts")
+"""That an input is not empty, that a size fits its dtype, and that a file is right about a size."""
+
+Assume = bool | Literal["bounds"]
+"""Whether assumptions may be made; "bounds" allows only upper bounds on sizes."""
 
 
 class Reasoner:
@@ -26,9 +35,10 @@ class Reasoner:
     Attributes:
         statements: What was required or assumed so far and did not already follow.
         minted: The symbols that `fresh` has made.
+        has_doubts: Whether anything was ever assumed that ordinary inputs might break.
     """
 
-    def __init__(self, *, assume: bool = True) -> None:
+    def __init__(self, *, assume: Assume = True) -> None:
         self.facts = Facts()
         self.statements: list[Statement] = []
         self._may_assume = assume
@@ -36,6 +46,7 @@ class Reasoner:
         self._suppositions = 0
         self.minted: list[Symbol] = []
         self._serial = -1
+        self.has_doubts = False
 
     def declare(self, conditions: Iterable[Condition]) -> None:
         """Take the user's word for some conditions. Nothing is assumed about their symbols."""
@@ -51,6 +62,12 @@ class Reasoner:
     def decide(self, claim: Claim) -> bool | None:
         """True or False if every valid run agrees on the claim, otherwise None."""
         return self.facts.decide(claim)
+
+    def plainest(self, claim: Claim) -> Claim:
+        """The plainest claim that holds in the same valid runs."""
+        tidy = self.facts.tidy(claim)
+        plainer = solved(tidy)
+        return tidy if plainer is tidy else self.facts.reduce(plainer)
 
     def proves(self, claim: Claim) -> bool:
         """Whether the claim is known to hold in every valid run."""
@@ -86,17 +103,32 @@ class Reasoner:
         reduced = self.facts.reduce(claim)
         if not isinstance(reduced, Condition):
             return reduced
-        if not self._may_assume or self._given_non_empty(reduced) is not True:
+        if self._may_assume is not True or self._given_non_empty(reduced) is not True:
             return False
+        self.has_doubts = True
         return self._state("assumes", self.facts.tidy(reduced))
 
     def assume_at_most(self, size: Dim, limit: int) -> bool:
-        """Assume that a size stays where floats are exact; say whether that now holds."""
+        """Assume that a size stays where its dtype holds it exactly; say whether that now holds."""
         reduced = self.facts.reduce(size <= limit)
         if not isinstance(reduced, Condition):
             return reduced
         is_capped = all(s in self._declared and self.facts.bounds(s)[1] for s in reduced.symbols)
-        return self._may_assume and not is_capped and self._state("assumes", reduced)
+        if not self._may_assume or is_capped or self._given_non_empty(reduced) is False:
+            return False
+        for ordinary in (1, _ORDINARY_SIZE) if not reduced.divisors else ():
+            self.has_doubts |= not reduced.substitute(dict.fromkeys(reduced.symbols, ordinary))
+        return self._state("bounds", reduced)
+
+    def trust(self, name: str, size: Dim) -> bool:
+        """Assume, on a file's word, that the dim called `name` is `size`, if that is allowed."""
+        if self._may_assume is not True:
+            return False
+        claim = equal(Symbol(identifier(name), serial=-1), size)
+        assert isinstance(claim, Condition)
+        self.statements.append(("trusts", claim))
+        self.has_doubts = True
+        return True
 
     def fresh(self, low: int | None = 0, high: Dim | None = None) -> Dim:
         """Mint a symbol for a size that depends on data. `low=None` allows negative values."""
@@ -128,7 +160,7 @@ class Reasoner:
         """Reason about runs in which `claim` holds; yields whether there may be any.
 
         Requirements stated inside do not escape. Assumptions do, unless the block removes them
-        from `statements`.
+        from `statements`; also when it raises, since the error may rest on them.
         """
         outer, self.statements = self.statements, []
         self._suppositions += 1
@@ -138,15 +170,17 @@ class Reasoner:
         finally:
             self._suppositions -= 1
             inner, self.statements = self.statements, outer
-        for kind, condition in inner:
-            if kind == "assumes":
-                self._state(kind, self.facts.reduce(condition))
+            for kind, condition in inner:
+                if kind == "trusts":
+                    self.statements.append((kind, condition))
+                elif kind in ASSUMPTIONS:
+                    self._state(kind, self.facts.reduce(condition))
 
     def _try_require(self, claim: Claim) -> str:
         """State a requirement, or say what is wrong with it."""
         if _is_intricate(claim):  # leaving a requirement out is safe, and it would slow every proof
             return ""
-        reduced = self.facts.tidy(claim)
+        reduced = self.plainest(claim)
         if reduced is True:
             return ""
         # A branch may exist for the very purpose of handling empty inputs.

@@ -1,6 +1,7 @@
 """Simplification that needs facts: replacements, bounds and congruences."""
 
 import math
+from collections.abc import Iterable
 
 from loco.symbolic.bounds import interval, lower_bound, residue
 from loco.symbolic.division import divide_terms, without
@@ -10,9 +11,11 @@ from loco.symbolic.expr import (
     Expr,
     Extremum,
     FloorDiv,
+    Min,
     from_terms,
     linear_combination,
     map_atoms,
+    minimum,
 )
 from loco.symbolic.store import Store
 
@@ -33,7 +36,7 @@ def simplify(store: Store, dim: Dim) -> Dim:
 
 def _sum(store: Store, expr: Expr) -> Dim:
     result = map_atoms(expr, lambda atom: simplify(store, atom))
-    if isinstance(result, Expr) and (store.term_rewrites or store.congruences):
+    if isinstance(result, Expr) and (store.term_rewrites or store.congruences or result.depth):
         parts = [(_term(store, *term), 1) for term in result.terms.items()]
         rewritten = linear_combination(parts, result.constant)
         if rewritten is not result:
@@ -47,6 +50,13 @@ def _term(store: Store, monomial: tuple[Atom, ...], coefficient: int) -> Dim:
         for pattern, scale, replacement in store.term_rewrites.get(atom, ()):
             if coefficient % scale == 0 and without(monomial, pattern) is not None:
                 return divide_terms(term, pattern, scale) * replacement
+        if monomial[1:] and _is_flag(store, atom):
+            # A flag has no say about a size that makes the term 0 anyway: n*min(n, 1) is n.
+            others = without(monomial, (atom,)) or ()
+            tested = {*others, *[x for o in others if _is_flag(store, o) for x in o.args]}
+            if not tested.isdisjoint(atom.args[:-1]):
+                rest = [arg for arg in atom.args[:-1] if arg not in tested]
+                return divide_terms(term, (atom,)) * minimum(1, *rest)
         if isinstance(atom, FloorDiv):
             numerator, divisor = atom.args
             if isinstance(divisor, int) and isinstance(numerator, Expr):
@@ -57,6 +67,20 @@ def _term(store: Store, monomial: tuple[Atom, ...], coefficient: int) -> Dim:
                     quotient = (numerator - remainder) // (divisor // common)
                     return divide_terms(term, (atom,), common) * quotient
     return from_terms(term)
+
+
+def _is_flag(store: Store, atom: Atom) -> bool:
+    """Whether the atom is 1 if none of some sizes is 0, and otherwise 0: `min(a, b, 1)`."""
+    return isinstance(atom, Min) and atom.args[-1] == 1 and interval(store, atom)[0] >= 0
+
+
+def _zero_with(store: Store, size: Dim) -> Iterable[Dim]:
+    """Plainer sizes, of which one is 0 exactly where `size` is."""
+    if isinstance(size, Expr) and not size.constant and len(size.terms) == 1:
+        [factors] = size.terms
+        if all(interval(store, factor)[0] >= 0 for factor in (size, *factors)):
+            return factors
+    return (size,)
 
 
 def _atom(store: Store, atom: Atom) -> Dim:
@@ -77,6 +101,8 @@ def _atom(store: Store, atom: Atom) -> Dim:
             return low
         if isinstance(atom, Extremum):
             result = atom.rebuild(_contenders(store, atom))
+            if result is atom and _is_flag(store, atom):
+                result = atom.rebuild([x for arg in atom.args for x in _zero_with(store, arg)])
         elif isinstance(atom, FloorDiv):
             result = _quotient(store, atom)
     return atom if result is atom else simplify(store, result)

@@ -1,5 +1,6 @@
 """What is known about symbols, in tables that can be rewound."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +16,7 @@ class Store:
 
     Attributes:
         cache: Scratch space for anything derived from the facts. It is replaced when they change.
+        effort: How many more parts of formulas the prover may handle before it gives up.
     """
 
     def __init__(self) -> None:
@@ -26,6 +28,7 @@ class Store:
         self.watched: dict[Symbol, tuple[Condition, ...]] = {}
         self.cache: dict[Any, Any] = {}
         self.time = 0
+        self.effort: float = math.inf
         self._trail: list[tuple[dict[Any, Any], Any, Any, Any]] = []
 
     def write(self, table: dict[Any, Any], key: Any, value: Any) -> None:

@@ -3,19 +3,18 @@
 import ast
 import difflib
 import functools
-import os
+import io
 import re
 import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 
 import attrs
 
 from loco.errors import FormatError, LocoError
-from loco.files import PathLike
+from loco.files import InputFile, PathLike
 from loco.garbage import collector_paused
 from loco.ir import BUILTIN, Dialect, Field, Graph, Location, Node, Value
 from loco.text.literals import Literals, checked, excerpt, keywords_of
@@ -36,15 +35,17 @@ def from_text(text: str) -> Graph:
     return _Reader("<text>").read(text.removeprefix("\ufeff"))
 
 
-def load(path: PathLike) -> Graph:
+def load(path: PathLike | InputFile) -> Graph:
     """Like `from_text`, for a file. Each node's location is its line there."""
+    file = path if isinstance(path, InputFile) else InputFile(path)
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        with io.TextIOWrapper(file.open(), encoding="utf-8-sig") as stream:
+            text = stream.read()
     except OSError as error:
-        raise FormatError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
+        raise FormatError(f"cannot read {file.path}: {error.strerror}") from None
     except UnicodeError:
-        raise FormatError(f"{os.fspath(path)} is not UTF-8 text") from None
-    return _Reader(os.fspath(path)).read(text)
+        raise FormatError(f"{file.path} is not UTF-8 text") from None
+    return _Reader(str(file.path)).read(text)
 
 
 def dialects_in(text: str) -> list[str]:
@@ -133,6 +134,8 @@ class _Reader:
                 self._node(call, [], graph, values, regions)
             case ast.Assert(test=test, msg=None):
                 graph.declare(self._literals.condition(test))
+                # The input that had the dim may have been given another shape since.
+                graph.dim_namer.reserve(s for c in graph.declared[-1:] for s in c.symbols)
             case ast.FunctionDef(name=name, decorator_list=[], returns=None):
                 if name in regions and regions[name].owner is None:
                     raise FormatError(f"no node takes the earlier region {name}")

@@ -13,18 +13,32 @@ from loco.types.dtypes import DType, string
 def convert(data: Any, dtype: DType | None) -> tuple[np.ndarray[Any, Any], DType, bool]:
     """The array and its dtype, and whether it may share memory with `data`."""
     if not isinstance(data, np.ndarray) and hasattr(data, "__dlpack__"):
-        data = from_dlpack(data)
+        try:
+            data = from_dlpack(data)
+        except LocoError as error:  # DLPack lacks some dtypes, such as int4, that numpy can hold
+            try:
+                data = data.__array__()
+            except (AttributeError, RuntimeError, TypeError, ValueError):
+                raise error from None
     try:
         array = np.asarray(data)
         check_shape(array.shape)
         dtype = dtype or DType.of(array.dtype)
         if dtype.bits is None:
             return _objects(data, dtype), dtype, False
+        if array.dtype == dtype.numpy and _has_stray_bits(array, dtype):
+            return array.astype(np.float32).astype(dtype.numpy), dtype, False
         if array.dtype == dtype.numpy:
             return array, dtype, not isinstance(data, list | tuple | int | float)
         return _cast(data, array, dtype), dtype, False
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise LocoError(f"cannot make a tensor of this data: {error}") from None
+
+
+def _has_stray_bits(array: np.ndarray[Any, Any], dtype: DType) -> bool:
+    """Whether unused bits are set, so that equal elements would not have equal bytes."""
+    width = 1 if dtype.kind == "bool" else dtype.bits or 8
+    return width < 8 and bool(array.view(np.uint8).max(initial=0) >> width)
 
 
 def _objects(data: Any, dtype: DType) -> np.ndarray[Any, Any]:

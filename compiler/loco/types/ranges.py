@@ -11,6 +11,7 @@ import attrs
 
 from loco.errors import FormatError, ShapeError
 from loco.symbolic import Condition, Dim, Facts, Symbol, identifier
+from loco.symbolic.naming import as_integer
 
 Range: TypeAlias = tuple[int, int | None]
 """The least and greatest size, inclusive. None is no upper bound."""
@@ -46,7 +47,7 @@ class ShapeRange:
             ranges: A (low, high) for each dim, where a high of -1 or None is unbounded.
                 Without them an unknown dim is `{1,-1}`, which leaves out empty tensors.
         """
-        sizes = list(map(operator.index, shape))
+        sizes = list(map(as_integer, shape))
         if sizes == [_UNKNOWN_RANK]:
             return ShapeRange(None)
         given = ShapeRange(tuple(map(_pair, ranges) if len(ranges) else map(_single, sizes)))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NoReturn, TypeAlias, cast
 
@@ -14,6 +13,7 @@ from loco.layout import Layout
 from loco.layout.limits import MAX_RANK
 from loco.symbolic import Dim, Expr
 from loco.symbolic.interning import InternTable
+from loco.symbolic.naming import as_integer
 from loco.types.dtypes import DType, bool_
 from loco.types.floats import FloatSize
 from loco.types.shape import Domain, Shape
@@ -176,7 +176,7 @@ def _checked(
             formulas += (dim,)
         elif type(dim) is not int:
             return _checked(
-                tuple(d if isinstance(d, Expr) else int(operator.index(d)) for d in dims), domain
+                tuple(d if isinstance(d, Expr) else as_integer(d) for d in dims), domain
             )
         elif not -MAX_DIM <= dim <= MAX_DIM:
             raise LimitError("a dim must fit in a signed 64-bit integer")

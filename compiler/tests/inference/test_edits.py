@@ -163,6 +163,7 @@ class Edits(RuleBasedStateMachine):
     @rule(facts=st.sampled_from([[], [], ["a == 2"], ["b >= 2"]]), applies=st.booleans())
     def declare(self, facts, applies):
         if facts or self.graph.declared:
+            self.graph.dim_namer.reserve(map(loco.Symbol, "abc"))  # as if inputs had had them
             self.graph.declared = map(loco.symbolic.parse_condition, facts)
         self.finish(applies)
 

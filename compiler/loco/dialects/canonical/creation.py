@@ -1,5 +1,7 @@
 """Ops that make a tensor from nothing but sizes and scalars."""
 
+from typing import TYPE_CHECKING
+
 import attrs
 import numpy as np
 
@@ -14,7 +16,7 @@ from loco.dialects.canonical.base import (
 )
 from loco.errors import ShapeError
 from loco.inference import Context, Results
-from loco.ir import Evaluation, Literal, Node, Op, Value, op
+from loco.ir import Evaluation, Literal, Location, Node, Op, Value, op
 from loco.types import Array, DType, Tensor, TensorType
 from loco.types.dtypes import int32, int64
 
@@ -28,6 +30,12 @@ class ConstGen(Literal):
     """A constant. An array, a number or nested lists become a `Tensor`."""
 
     tensor: Tensor = attrs.field(converter=_as_tensor)
+
+    if TYPE_CHECKING:  # type checkers do not see what the converter takes
+
+        def __init__(
+            self, tensor: object, *, name: str | None = None, location: Location | None = None
+        ) -> None: ...
 
 
 @op(CANONICAL)

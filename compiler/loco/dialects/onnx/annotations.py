@@ -1,113 +1,225 @@
 """Writes inferred types into the model that a graph was read from."""
 
-import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Mapping
 
-from onnx import GraphProto, ModelProto, ValueInfoProto
+import onnx
+from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
 
-from loco import Graph, Pull, Push, Type, conditions, type_of
+from loco import Dim, Graph, Node, Pull, Push, TensorType, Type, Value
+from loco.dialects.onnx.fragility import Secret, secrets
+from loco.dialects.onnx.interface import stored_input_types
+from loco.dialects.onnx.metadata import write_conditions, write_declared
 from loco.dialects.onnx.ops.base import Initializer
-from loco.dialects.onnx.reader import Source
-from loco.dialects.onnx.type_protos import write_type
-from loco.inference import input_type, types_of
-from loco.types import TensorType
+from loco.dialects.onnx.ops.control import Custom, Loop
+from loco.dialects.onnx.scopes import subgraphs
+from loco.dialects.onnx.source import Source
+from loco.dialects.onnx.type_protos import forget_dims, stored_dims, tensor_part, write_type
+from loco.inference import input_symbols, input_type, is_reached, types_of
+from loco.ir import walk
 
-CONDITIONS_KEY = "loco.conditions"
-DECLARED_KEY = "loco.declared"
 _UNLISTED = frozenset({Initializer, Pull, Push})
 
 
-def annotate(graph: Graph) -> None:
-    """Replace the annotations of the model that an inferred, unedited graph was read from."""
-    source = graph.annotations[Source]
-    _Annotator().annotate(graph, source.proto)
-    _write_conditions(graph, source.model)
+def annotate(graph: Graph, original: GraphProto | None = None) -> None:
+    """Replace the annotations of the model that an unedited graph was read from.
+
+    Runtimes build on annotations, so the graph must have been inferred with no assumptions but
+    upper bounds.
+
+    Args:
+        original: The graph that this one was made from, whose inputs say what runtimes knew.
+    """
+    source: Source = graph.annotations[Source]
+    assert isinstance(source.proto, GraphProto)
+    write_conditions(graph, source.model)
+    write_declared(graph, source.model)
+    found, told = secrets(graph), original or source.proto
+    regions = [r for node in walk(graph) if node.schema.region_names for r in node.regions]
+    if all(is_reached(region) and region.owner not in found for region in regions):
+        _Annotator(graph, told, found).annotate(graph, source.proto)
+        return
+    # ONNX can derive sizes from a rank, so ask it. If need be, tell it nothing new at all.
+    restore = _snapshot(source.proto)
+    for attempt in (found, dict.fromkeys(walk(graph), Secret.RANK)):
+        annotator = _Annotator(graph, told, attempt)
+        annotator.annotate(graph, source.proto)
+        if _satisfies_onnx(source.model):
+            return
+        restore()
+    if original is not None or annotator.has_new_inputs or not _satisfies_onnx(source.model):
+        _Annotator(graph, told, found).annotate(graph, source.proto)
 
 
-def _write_conditions(graph: Graph, model: ModelProto) -> None:
-    entries = {
-        CONDITIONS_KEY: [constraint.as_json() for constraint in conditions(graph)],
-        DECLARED_KEY: [str(condition) for condition in graph.declared],
-    }
-    for index in reversed(range(len(model.metadata_props))):
-        if model.metadata_props[index].key in entries:
-            del model.metadata_props[index]
-    for key, value in entries.items():
-        if value:
-            model.metadata_props.add(key=key, value=json.dumps(value, ensure_ascii=False))
+def _snapshot(proto: GraphProto) -> Callable[[], None]:
+    """A function that puts the annotations of a graph and its subgraphs back as they are now."""
+    fields = [f for each in _graphs(proto) for f in (each.input, each.value_info, each.output)]
+    saved = [list(map(_copy, field)) for field in fields]
+
+    def restore() -> None:
+        for field, infos in zip(fields, saved, strict=True):
+            del field[:]
+            field.extend(infos)
+
+    return restore
+
+
+def _satisfies_onnx(model: ModelProto) -> bool:
+    try:
+        onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True, data_prop=True)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        return False
+    return True
+
+
+class _Spelling(dict[Dim, str]):
+    """The text of each formula. Runtimes take dims of one text to be equal, so no two share one."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__({symbol: symbol.name for symbol in input_symbols(graph)})
+        self._taken = set(self.values())
+
+    def __missing__(self, dim: Dim) -> str:
+        text = str(dim)
+        while text in self._taken:
+            text = f"({text})"
+        self._taken.add(text)
+        self[dim] = text
+        return text
 
 
 class _Templates(dict[Type, ValueInfoProto | None]):
     """An annotation for each type, made when first needed. None if ONNX cannot state the type."""
+
+    def __init__(self, spelling: _Spelling) -> None:
+        self._spell = spelling.__getitem__
 
     def __missing__(self, type_: Type) -> ValueInfoProto | None:
         if isinstance(type_, TensorType) and type_.plain is not type_:
             info = self[type_.plain]
         else:
             blank = ValueInfoProto()
-            info = blank if write_type(type_, blank.type) else None
+            info = blank if write_type(type_, blank.type, self._spell) else None
         self[type_] = info
         return info
 
 
 class _Annotator:
-    def __init__(self) -> None:
-        self._templates = _Templates()
+    def __init__(self, graph: Graph, original: GraphProto, found: Mapping[Node, Secret]) -> None:
+        self._spelling = _Spelling(graph)
+        self._templates = _Templates(self._spelling)
+        self._secrets = {node: s for node, s in found.items() if s > Secret.ELEMENTS}
+        stored = stored_input_types(graph, original)
+        self.has_new_inputs = any(pull.type != type_ for pull, type_ in stored.items())
+        self._told = {info.name: _copy(info).type for info in original.input}
 
     def annotate(self, graph: Graph, proto: GraphProto) -> None:
-        documented = {
-            info.name: info for info in proto.value_info if info.doc_string or info.metadata_props
-        }
-        types = {
-            value.name: type_
-            for value, type_ in types_of(graph).items()
-            if type(value) not in _UNLISTED or value.name in documented
-        }
-        is_main = graph.owner is None
-        inputs = {
-            pull.name: input_type(pull) if is_main else type_of(pull)
-            for pull in reversed(graph.inputs)
-        }
-        self._rewrite(proto.input, inputs)
-        self._rewrite(proto.output, {push.name: type_of(push) for push in graph.outputs} | inputs)
-        kept = [ValueInfoProto.FromString(info.SerializeToString()) for info in documented.values()]
-        self._rewrite(kept, types)
-        for info in (*proto.output, *kept):
-            types.pop(info.name, None)
-        del proto.value_info[:]
-        proto.value_info.extend(kept)
-        self._append(proto, types)
+        inferred, is_main = types_of(graph), graph.owner is None
+        for pull in graph.inputs if is_main else ():
+            inferred[pull] = pull.type if pull in self._secrets else input_type(pull)
+        inputs: dict[str | None, Value] = {pull.name: pull for pull in reversed(graph.inputs)}
+        outputs = {push.name: push.value for push in graph.outputs} | inputs
+        for info in proto.input:
+            if info.name in inputs:
+                told = self._told.get(info.name) if is_main else None
+                self._rewrite(info, inputs[info.name], inferred, told)
+        for info in proto.output:
+            self._rewrite(info, outputs[info.name], inferred)
+        self._rewrite_inner(proto, inferred)
         for node in graph.nodes:
             if node.schema.region_names:
                 for region in node.regions:
-                    source = region.annotations[Source]
-                    if not source.is_in_function:
-                        self.annotate(region, source.proto)
+                    self._annotate_region(region)
 
-    def _append(self, proto: GraphProto, types: dict[str | None, Type]) -> None:
+    def _annotate_region(self, region: Graph) -> None:
+        source = region.annotations[Source]
+        if source.is_in_function:
+            return
+        is_fragile = isinstance(region.owner, Loop) and region.owner in self._secrets
+        if is_reached(region) and not is_fragile:
+            self.annotate(region, source.proto)
+        elif self.has_new_inputs:
+            for each in _graphs(source.proto):  # their sizes were recorded for other inputs
+                forget_dims([*each.input, *each.value_info, *each.output])
+
+    def _rewrite_inner(self, proto: GraphProto, inferred: Mapping[Value, Type]) -> None:
+        """Most annotations are made anew from a template; the others are changed in place."""
+        special = {
+            value.name: value
+            for value in inferred
+            if value.node in self._secrets or type(value.node) is Custom
+        }
+        kept = {
+            info.name: _copy(info)
+            for info in proto.value_info
+            if info.doc_string or info.metadata_props or info.name in special
+        }
+        values = {v.name: v for v in inferred if type(v) not in _UNLISTED or v.name in kept}
+        for info in proto.output:
+            values.pop(info.name, None)
+        for name in filter(None, special):
+            if name in values:
+                kept.setdefault(name, ValueInfoProto(name=name))
+        del proto.value_info[:]
+        for name, info in kept.items():
+            if name in values:
+                self._rewrite(info, values.pop(name), inferred)
+            else:
+                forget_dims([info])
         append, templates = proto.value_info.append, self._templates
-        for name, type_ in types.items():
-            info = templates[type_]
-            if info is not None and name is not None:
-                info.name = name
-                append(info)  # which copies it
+        proto.value_info.extend(info for info in kept.values() if len(info.ListFields()) > 1)
+        for value in values.values():
+            template = templates[inferred[value]]
+            if template is not None and value.name is not None:
+                template.name = value.name
+                append(template)  # which copies it
 
-    def _rewrite(self, infos: Iterable[ValueInfoProto], types: dict[str | None, Type]) -> None:
-        """Change types in place, keeping the denotations that say what they mean."""
-        for info in infos:
-            if info.name not in types:
-                continue
-            written = self._templates[types[info.name]]
-            if written is None:  # an output has to keep a dtype, but its old shape is no fact
-                if info.type.HasField("tensor_type"):
-                    info.type.tensor_type.ClearField("shape")
-                continue
-            denotation = info.type.denotation
-            meanings = [dim.denotation for dim in info.type.tensor_type.shape.dim]
-            info.type.CopyFrom(written.type)
-            if denotation:
-                info.type.denotation = denotation
-            dims = info.type.tensor_type.shape.dim
-            for dim, meaning in zip(dims, meanings, strict=False):
-                if meaning and len(dims) == len(meanings):
-                    dim.denotation = meaning
+    def _rewrite(
+        self,
+        info: ValueInfoProto,
+        value: Value,
+        inferred: Mapping[Value, Type],
+        told: TypeProto | None = None,
+    ) -> None:
+        """Change a type in place, keeping the denotations that say what it means."""
+        is_only_record = type(value.node) is Custom and stored_dims(info.type) is not None
+        if is_only_record and not self.has_new_inputs:
+            return
+        template = self._templates[inferred[value]]
+        old = stored_dims(info.type if told is None else told)
+        new = None if template is None else stored_dims(template.type)
+        secret = self._secrets.get(value.node, Secret.NOTHING)
+        if secret is Secret.RANK and old is None:
+            new = None
+        if template is None or new is None:
+            forget_dims([info])  # they are no facts, but onnx.checker wants an output's rank
+            if template is not None and not tensor_part(info.type).elem_type:
+                info.type.CopyFrom(template.type)
+                tensor_part(info.type).ClearField("shape")
+            return
+        before = _copy(info).type
+        info.type.CopyFrom(template.type)
+        _keep_denotations(before, info.type)
+        for axis, dim in enumerate(tensor_part(info.type).shape.dim if secret else ()):
+            if dim.HasField("dim_value") and (old or [])[axis : axis + 1] != [dim.dim_value]:
+                dim.dim_param = self._spelling[dim.dim_value]  # to a runtime, just a name
+
+
+def _copy(info: ValueInfoProto) -> ValueInfoProto:
+    copy = ValueInfoProto()
+    copy.CopyFrom(info)
+    return copy
+
+
+def _keep_denotations(old: TypeProto, new: TypeProto) -> None:
+    before, after = old.tensor_type.shape.dim, new.tensor_type.shape.dim
+    dims = zip(before, after, strict=True) if len(before) == len(after) else ()
+    for source, target in [(old, new), *dims]:
+        if source.denotation and isinstance(source.denotation, str):
+            target.denotation = source.denotation
+
+
+def _graphs(proto: GraphProto) -> Iterator[GraphProto]:
+    yield proto
+    for node in proto.node:
+        for inner in subgraphs(node.attribute):
+            yield from _graphs(inner)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from onnx import ModelProto
 
-from loco import FormatError, apply
+from loco import Condition, FormatError, Graph, apply
 from loco.dialects.onnx.annotations import annotate
 from loco.dialects.onnx.reader import read_model
 from loco.garbage import collector_paused
@@ -30,9 +30,10 @@ def infer_shapes(
     Args:
         inputs: Shapes to use instead of the stored ones, by input name.
         declare: Facts about the input dims, such as `"batch == 1"` or `"1 <= seq <= 512"`.
-        assume: Whether formulas may rest on reported assumptions.
+        assume: Whether formulas may rest on reported upper bounds on sizes. They
+            never rest on any other assumption, since runtimes build on them.
         constant_initializers: Treat initializers that are also inputs as constants.
-        folder: The model's folder, for small constants that are stored externally.
+        folder: The model's folder or path, for small constants that are stored externally.
 
     Raises:
         ShapeError: If the model is inconsistent.
@@ -44,8 +45,13 @@ def infer_shapes(
     graph = read_model(
         result, inputs=inputs, constant_initializers=constant_initializers, folder=folder
     )
-    for condition in [declare] if isinstance(declare, str) else declare:
-        graph.declare(condition)
-    apply(*provided_rules(), assume=assume).to(graph)
+    declare_all(graph, declare)
+    apply(*provided_rules(), assume="bounds" if assume else False).to(graph)
     annotate(graph)
     return result
+
+
+def declare_all(graph: Graph, conditions: Iterable[Claim | str]) -> None:
+    """Declare one condition or several."""
+    for condition in [conditions] if isinstance(conditions, str | Condition) else conditions:
+        graph.declare(condition)

@@ -4,8 +4,8 @@ import filecmp
 import os
 import shutil
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import onnx
@@ -19,8 +19,9 @@ from onnx import (
 )
 
 from loco import FormatError, LimitError
-from loco.dialects.onnx.scopes import subgraphs
-from loco.files import PathLike, replacing
+from loco.dialects.onnx.external import folder_of, locate
+from loco.dialects.onnx.scopes import check_text, subgraphs
+from loco.files import InputFile, PathLike, is_same_file, replacing
 
 
 def _format_of(path: Path) -> str:
@@ -30,12 +31,16 @@ def _format_of(path: Path) -> str:
 
 def load_model(path: PathLike) -> ModelProto:
     """Load a model in the format that its suffix names, leaving external data on disk."""
-    path = Path(path)
-    format_ = _format_of(path)
+    return parse_model(InputFile(path))
+
+
+def parse_model(file: InputFile) -> ModelProto:
+    """Like `load_model`."""
+    path, format_ = file.path, _format_of(file.path)
     if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
         raise LimitError(f"{path} is past protobuf's 2 GB; its weights must be external data")
     try:
-        content = path.read_bytes() if format_ == "protobuf" else path.read_text("utf-8-sig")
+        content = file.read() if format_ == "protobuf" else file.read().decode("utf-8-sig")
         with warnings.catch_warnings(action="ignore"):  # that one text format is experimental
             model = onnx.load_model_from_string(content, format_)
     except (OSError, MemoryError):
@@ -53,71 +58,79 @@ def load_model(path: PathLike) -> ModelProto:
 
 
 def save_model(model: ModelProto, path: PathLike, folder: PathLike) -> None:
-    """Save a model whose external data lies in `folder`, all or nothing.
+    """Save a model, all or nothing. `folder` is its old folder or path, where its data lies.
 
-    ONNX lets a model refer only to files under its own folder, so if `path` is elsewhere the data
-    files are copied beside it. No file but `path` is ever replaced, and `model` is not changed.
+    ONNX lets a model refer only to files under its own folder, so data files that lie elsewhere
+    are copied beside it. No file but `path` is ever replaced, and `model` is not changed.
     """
-    path, folder = Path(path), Path(folder)
-    entries = _location_entries(model)
-    before = [entry.value for entry in entries]
-    locations = list(dict.fromkeys(before))
-    check_spares_weights(path, [folder / location for location in locations])
+    path, place = Path(path), Path(folder)
+    files = data_files(model, place)
+    if any(is_same_file(path, file) for file in files.values()):
+        raise FormatError(f"{path} holds the model's weights, and would be overwritten")
     with ExitStack() as pending:
         temporary = pending.enter_context(replacing(path))
-        if path.parent.resolve() != folder.resolve():
-            taken = {path.name, *[name for name in locations if not (folder / name).exists()]}
-            moved = {name: _bring_along(name, folder, path, taken, pending) for name in locations}
-            pending.callback(_relocate, entries, before)
-            _relocate(entries, [moved[name] for name in before])
-        format_ = _format_of(path)
-        with warnings.catch_warnings(action="ignore"):
+        is_beside = is_same_file(path.parent, folder_of(place))
+        taken = {path.name, *[name for name, file in files.items() if not file.exists()]}
+        moved = {}
+        for name, file in files.items():
+            real = locate(place, name)
+            # The new model is no link, so it cannot share a file that is linked in from outside.
+            is_shared = is_beside and (real is None or real.is_relative_to(path.parent.resolve()))
+            if is_shared or not file.exists():
+                continue
+            if real is None or not real.is_file():
+                raise FormatError(
+                    f"the external data {name!r} is not a file inside {folder_of(place)}, so it "
+                    "is not copied; write the result into that folder instead"
+                )
+            moved[name] = _bring_along(real, name, path.parent, taken, pending)
+        with relocated(model, moved), warnings.catch_warnings(action="ignore"):
             try:
-                content = onnx.serialization.registry.get(format_).serialize_proto(model)
+                content = onnx.serialization.registry.get(_format_of(path)).serialize_proto(model)
             except ValueError as error:
                 raise LimitError(f"the model cannot be saved: {error}") from None
         temporary.write_bytes(content)
 
 
-def _relocate(entries: list[StringStringEntryProto], locations: list[str]) -> None:
-    for entry, location in zip(entries, locations, strict=True):
-        entry.value = location
+@contextmanager
+def relocated(model: ModelProto, moved: Mapping[str, str]) -> Iterator[None]:
+    """Have the model refer to its data files by other names, for the length of a block."""
+    entries = [
+        (e, e.value) for e in (_location_entries(model) if moved else ()) if e.value in moved
+    ]
+    try:
+        for entry, old in entries:
+            entry.value = moved[old]
+        yield
+    finally:
+        for entry, old in entries:
+            entry.value = old
 
 
 def _bring_along(
-    location: str, folder: Path, model_path: Path, taken: set[str], pending: ExitStack
+    source: Path, location: str, folder: Path, taken: set[str], pending: ExitStack
 ) -> str:
-    """Copy one data file beside a saved model under a free name, and return that name."""
-    source = folder / location
-    if not source.exists():
-        return location
-    if not source.resolve().is_relative_to(folder.resolve()) or not source.is_file():
-        raise FormatError(
-            f"the external data {location!r} is not a file inside {folder}, so it is not copied; "
-            "write the result into that folder instead"
-        )
+    """Copy one data file into a folder under a free name, and return that name."""
     stem = location.replace("/", "_")
-    target, attempt = model_path.parent / stem, 1
+    target, attempt = folder / stem, 1
     while target.name in taken or os.path.lexists(target):
         is_candidate = target.name not in taken and not target.is_symlink()
         if is_candidate and filecmp.cmp(source, target, shallow=False):
             return target.name
         attempt += 1
-        target = model_path.parent / f"{stem}.{attempt}"
+        target = folder / f"{stem}.{attempt}"
     taken.add(target.name)
     shutil.copyfile(source, pending.enter_context(replacing(target)))
     return target.name
 
 
-def check_spares_weights(path: Path, weights: Iterable[Path]) -> None:
-    """Refuse to write a model over one of the files in `weights`."""
-    if path.resolve() in {file.resolve() for file in weights}:
-        raise FormatError(f"{path} holds the model's weights, and would be overwritten")
-
-
-def data_files(model: ModelProto, folder: Path) -> list[Path]:
-    """The files that a model in `folder` refers to, whether or not they exist."""
-    return [folder / name for name in dict.fromkeys(e.value for e in _location_entries(model))]
+def data_files(model: ModelProto, place: Path) -> dict[str, Path]:
+    """The files that a model refers to, by location, whether or not they exist."""
+    locations = dict.fromkeys(entry.value for entry in _location_entries(model))
+    check_text(locations)
+    if any("\0" in location for location in locations):
+        raise FormatError("the location of some external data holds a null character")
+    return {location: folder_of(place) / location for location in locations}
 
 
 def _location_entries(model: ModelProto) -> list[StringStringEntryProto]:

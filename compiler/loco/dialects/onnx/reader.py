@@ -6,42 +6,33 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import attrs
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
+from onnx.defs import onnx_ml_opset_version, onnx_opset_version
 
 from loco import FormatError, Graph, GraphError, Node, Op, Pull, Push, Value
 from loco.dialects.onnx.functions import Functions, bound
 from loco.dialects.onnx.interface import Interface, rank_and_dtype
-from loco.dialects.onnx.ops.base import Initializer
+from loco.dialects.onnx.metadata import declared_in
+from loco.dialects.onnx.ops.base import Initializer, readable
 from loco.dialects.onnx.ops.control import Call, Custom
 from loco.dialects.onnx.recipes import Recipe, canonical_domain, class_for, recipe_for
-from loco.dialects.onnx.scopes import captured_names, describe, in_order
+from loco.dialects.onnx.scopes import captured_names, check_text, describe, in_order
+from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.tensors import read_sparse_tensor, read_tensor
 from loco.garbage import collector_paused
 from loco.symbolic import DimLike
 
 _MAX_REMEMBERED_BYTES = 1024  # larger attributes are weights, which do not repeat
+# onnxruntime reads the ops of a domain that a model does not import at its newest version.
+_NEWEST_OPSETS = {
+    "": onnx_opset_version(),
+    "ai.onnx.ml": onnx_ml_opset_version(),
+    "com.microsoft": 1,
+}
 _bytes = AttributeProto.SerializeToString
 
 _Kind = tuple[Any, ...]  # op, domain, numbers of inputs and outputs, then each attribute's bytes
 Scope = dict[str, Value | None]
-
-
-@attrs.frozen
-class Source:
-    """The annotation that ties a graph to the proto it was read from.
-
-    Attributes:
-        proto: The graph, or the function if this is the body of a call.
-        model: The model that it belongs to.
-        folder: Where the model's external data lies, if that was given.
-        is_in_function: Whether the proto is, or lies inside, a function that other calls share.
-    """
-
-    proto: GraphProto | FunctionProto
-    model: ModelProto
-    folder: Path | None
-    is_in_function: bool
 
 
 @collector_paused()
@@ -57,7 +48,7 @@ def read_model(
     Args:
         inputs: Shapes to use instead of the stored ones, by input name.
         constant_initializers: Treat initializers that are also inputs as constants.
-        folder: The model's folder. Without it, external data counts as missing.
+        folder: The model's folder, or its path. Without it, external data counts as missing.
 
     Raises:
         FormatError: If it is not a model.
@@ -97,12 +88,15 @@ class _Reader:
     def read(self) -> Graph:
         proto = self._model.graph
         self._functions.check_expansion(proto.node)
-        graph = Graph(proto.name or None)
+        graph = Graph(readable(proto.name) or None)
         graph.dim_namer = self._interface.namer
         scope = self._bind(
             graph, [Pull(self._interface.types[i.name], name=i.name) for i in self._inputs]
         )
-        return self._fill(graph, proto, scope, _Place(_opsets(self._model), None, {}))
+        graph.declared = declared_in(self._model, graph)
+        return self._fill(
+            graph, proto, scope, _Place(_NEWEST_OPSETS | _opsets(self._model), None, {})
+        )
 
     def _real_inputs(self, proto: GraphProto) -> list[ValueInfoProto]:
         constant = {t.name for t in proto.initializer} if self._inputs_are_constant else ()
@@ -115,7 +109,7 @@ class _Reader:
     def _subgraph(
         self, proto: GraphProto, captured: list[str], place: _Place, absent: Scope
     ) -> Graph:
-        graph = Graph(proto.name or None)
+        graph = Graph(readable(proto.name) or None)
         formal = [Pull(rank_and_dtype(info), name=info.name) for info in self._real_inputs(proto)]
         scope = absent | self._bind(graph, formal)
         # Both branches of an If capture the same values, and one may reuse such a name itself.
@@ -153,6 +147,7 @@ class _Reader:
         done = self._add_nodes(graph, nodes, scope, place)
         if done < len(nodes):
             self._add_nodes(graph, in_order(nodes[done:], scope), scope, place)
+        check_text(scope)
         for name in outputs:
             value = scope.get(name)
             if value is None:
@@ -226,6 +221,7 @@ class _Reader:
         scope: Scope,
         place: _Place,
     ) -> Node:
+        check_text([proto.op_type, proto.domain, proto.overload])
         fields: dict[str, Any] = {
             "op_type": proto.op_type,
             "domain": proto.domain,

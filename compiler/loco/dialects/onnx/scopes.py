@@ -2,11 +2,11 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 
 from onnx import AttributeProto, GraphProto, NodeProto
 
-from loco import GraphError, LimitError
+from loco import FormatError, GraphError, LimitError
 from loco.ir import MAX_NESTING
 
 
@@ -65,6 +65,13 @@ def in_order(nodes: Sequence[NodeProto], defined: Container[str]) -> list[NodePr
         )
         raise GraphError(f"{describe(nodes[waiting[name][0]])} reads {name!r}, {fault}")
     return ordered
+
+
+def check_text(names: Collection[object]) -> None:
+    """Refuse names that are not UTF-8, which protobuf reads as bytes and cannot write again."""
+    if bytes in set(map(type, names)):
+        name = next(name for name in names if isinstance(name, bytes))
+        raise FormatError(f"the name {name!r} is not UTF-8 text")
 
 
 def describe(node: NodeProto) -> str:

@@ -1,8 +1,8 @@
 """Types to and from `TypeProto`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from onnx import TypeProto
+from onnx import TypeProto, ValueInfoProto
 
 from loco import UNKNOWN, Dim, DType, TensorType, Type
 from loco.dialects.onnx.dtypes import from_onnx, to_onnx
@@ -54,7 +54,23 @@ def _dtype(proto: TypeProto) -> DType | None:
     return from_onnx(code) if code else None
 
 
-def write_type(type_: Type, proto: TypeProto | None = None) -> TypeProto | None:
+def tensor_part(proto: TypeProto) -> TypeProto.Tensor:
+    """The tensor type itself, or the one inside a sequence or optional."""
+    while (kind := proto.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        proto = getattr(proto, str(kind)).elem_type
+    return proto.tensor_type
+
+
+def forget_dims(infos: Iterable[ValueInfoProto]) -> None:
+    """Clear the sizes in annotations, and keep their ranks."""
+    for info in infos:
+        for dim in tensor_part(info.type).shape.dim:
+            dim.ClearField("value")
+
+
+def write_type(
+    type_: Type, proto: TypeProto | None = None, spell: Callable[[Dim], str] = str
+) -> TypeProto | None:
     """Fill a new or given proto with a type. None if too little is known: ONNX needs a dtype."""
     proto = TypeProto() if proto is None else proto
     if isinstance(type_, OpaqueType):
@@ -63,7 +79,7 @@ def write_type(type_: Type, proto: TypeProto | None = None) -> TypeProto | None:
         proto.MergeFromString(type_.detail)
         return proto
     if isinstance(type_, OptionalType):
-        return write_type(type_.element, proto.optional_type.elem_type) and proto
+        return write_type(type_.element, proto.optional_type.elem_type, spell) and proto
     if type_.dtype is None:
         return None
     dims: Sequence[Dim | None] | None
@@ -81,5 +97,5 @@ def write_type(type_: Type, proto: TypeProto | None = None) -> TypeProto | None:
             elif dim is None:
                 add()
             else:
-                add().dim_param = str(dim)
+                add().dim_param = spell(dim)
     return proto

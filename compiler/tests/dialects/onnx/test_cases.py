@@ -53,7 +53,7 @@ EXACT = {
     ),
     "two symbols broadcast to neither": (
         model("float[n] x, float[m] z", "y = Sub(x, z)"),
-        ["max(m, n)"],
+        ["max(m, n)*min(m, n, 1)"],
     ),
     "a cache grows": (
         model("float[p, 4] x, float[s, 4] z", "k = Concat<axis=0>(x, z) y = Transpose(k)"),
@@ -129,7 +129,7 @@ EXACT = {
         model(
             ROWS,
             "s = Shape(x) n = Gather(s, a) last, y = "
-            + loop("n", "next = Neg(acc)", "each = Abs(acc)"),
+            + loop("n", "next = Neg(acc)", "each = Abs(acc)").replace("[] each", "[?, 4] each"),
             ints(a=0) + ", bool yes = {1}",
         ),
         ["n", "n", 4],
@@ -380,7 +380,7 @@ def test_an_inconsistent_model_is_an_error(proto, message):
 @pytest.mark.parametrize(
     ("proto", "expected"),
     [
-        (EXACT["a skip connection"][0], "n % 2 == 0"),
+        (EXACT["a skip connection"][0], "n >= 16777218 or n % 2 == 0"),
         (
             model(
                 f"{ROWS}, float[8, 4] table",

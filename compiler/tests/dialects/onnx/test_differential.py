@@ -1,11 +1,7 @@
-import onnx
-from checking import faults
-from hypothesis import given, note
-from random_models import models, valid_runs
+import pytest
+from differential import Trial
 
 
-@given(models())
-def test_no_run_of_a_random_model_contradicts_inference(case):
-    model, sizes = case
-    note(onnx.printer.to_text(model))
-    assert not faults(model, list(valid_runs(model, sizes)))
+@pytest.mark.parametrize("seed", range(40))
+def test_no_run_of_a_random_model_contradicts_loco(seed):
+    assert list(Trial(seed).faults()) == []

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from checking import conditions_of, contradictions
 from random_models import session
-from writing import agrees_with_runtime, inferred, model, real_runs
+from writing import agrees_with_runtime, inferred, model, real_runs, reported
 
 import loco
 from loco.dialects.onnx import infer_shapes, simplify
@@ -143,7 +143,8 @@ def test_a_chain_of_pools_has_a_flat_formula():
     pool = "MaxPool<kernel_shape=[2], strides=[2]>"
     proto = model("float[1, 1, n] x", f"a = {pool}(x) b = {pool}(a) y = {pool}(b)")
     agrees_with_runtime(proto, sizes=range(1, 20))
-    assert inferred(proto) == [1, 1, "max(n//8, 1)"]
+    assert inferred(proto) == [1, 1, "max(n//8, min(n, 1))"]
+    assert reported(proto)[0] == [1, 1, "max(n//8, 1)"]
 
 
 @pytest.mark.parametrize("assume", [True, False])

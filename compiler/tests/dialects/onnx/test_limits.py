@@ -1,7 +1,7 @@
 """Models that would blow a formula up end in a symbol or in a clear refusal."""
 
 import pytest
-from writing import inferred, model
+from writing import inferred, model, reported
 
 import loco
 
@@ -15,7 +15,7 @@ def chain(count, step, inputs="float[n] x", first="Abs(x)", last="Abs"):
 
 def test_stacked_windows_and_slices_stay_one_short_formula():
     pool = "{new} = MaxPool<kernel_shape=[3], strides=[2], pads=[1, 1]>({old})"
-    assert inferred(chain(200, pool, "float[1, 1, n] x"))[2] == f"(n + {2**200 - 1})//{2**200}"
+    assert reported(chain(200, pool, "float[1, 1, n] x"))[0][2] == f"(n + {2**200 - 1})//{2**200}"
     assert inferred(chain(200, "{new} = Slice({old}, one, end)")) == ["max(n - 200, 0)"]
 
 

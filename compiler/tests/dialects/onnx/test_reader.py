@@ -5,7 +5,7 @@ import onnx
 import pytest
 from checking import conditions_of, dims_by_name
 from onnx import helper, numpy_helper
-from writing import agrees_with_runtime, inferred, model
+from writing import agrees_with_runtime, inferred, model, reported
 
 import loco
 from loco.dialects.onnx import OnnxOp, infer_shapes
@@ -76,7 +76,7 @@ def test_input_dims_as_exporters_write_them():
         proto.graph.input.append(helper.make_tensor_value_info(name, 1, dims))
     dims = dims_by_name(infer_shapes(proto).graph)
     assert (dims["y"], dims["m"]) == (
-        ["batch_size", "past + seq", "x_dim2"],
+        ["batch_size", "(past + seq)", "x_dim2"],  # a runtime must not take it for the dim of m
         ["m_dim0", "past + seq"],
     )
 
@@ -107,7 +107,10 @@ def test_external_data_is_never_read_from_outside_the_folder(tmp_path, location)
 
 def test_an_unknown_op_has_its_declared_type_while_that_can_be_true():
     proto = model(ROWS, "m = local.Mystery(x) y = Concat<axis=0>(m, m)", "float[n, 7, other] m")
-    assert inferred(proto) == ["2*n", 7, "unk0"]
+    assumed = [("assumes", "m_dim0 == n"), ("assumes", "m_dim1 == 7")]
+    assert reported(proto) == (["2*n", 7, "unk0"], assumed)
+    assert inferred(proto) == ["2*unk0", "unk1", "unk2"]  # a runtime would build on it
+    assert inferred(proto, "m") == ["n", 7, "other"]
     assert inferred(proto, inputs={"x": [3, 9]}) == ["2*unk0", "unk1", "unk2"]
 
 

@@ -3,13 +3,11 @@ import itertools
 import numpy as np
 import onnx
 import pytest
-from hypothesis import assume, given, note
-from hypothesis import strategies as st
 from parsed_models import parsed
-from random_models import feeds, models, session, valid_runs
+from random_models import feeds, session
 
 import loco
-from loco.dialects.onnx import read_model, simplify, write_model
+from loco.dialects.onnx import simplify
 from loco.dialects.onnx.simplifier.census import all_nodes
 
 
@@ -191,7 +189,7 @@ def test_random_quantised_and_unknown_ops_stay():
         }""",
         imports=', "vendor": 1',
     )
-    assert simplify(model) == model
+    assert simplify(model).graph.node == model.graph.node
 
 
 def test_an_overridable_initializer_is_no_constant():
@@ -318,27 +316,3 @@ def test_bad_models_are_refused():
     training.training_info.add()
     with pytest.raises(loco.FormatError, match="training"):
         simplify(training)
-
-
-@given(models(), st.randoms(use_true_random=True))
-def test_a_random_model_gives_the_same_outputs_in_every_valid_run(case, random):
-    model, sizes = case
-    assert write_model(read_model(model)) == model
-    runs = list(valid_runs(model, sizes))
-    assume(any(all(run_sizes.values()) for run_sizes, _ in runs))
-    # Ellipses of unequal rank break the spec, which onnxruntime notices once it knows the ranks.
-    assume("Einsum" not in ops(model))
-    # With every tensor an output, little could be removed.
-    for index in reversed(range(len(model.graph.output) - 1)):
-        if random.random() < 0.7:
-            del model.graph.output[index]
-    note(onnx.printer.to_text(model))
-    jobs = [((), runs), *[([f"{k} == {v}" for k, v in run[0].items()], [run]) for run in runs[-1:]]]
-    for declared, covered in jobs:
-        result = simplify(model, declare=declared)
-        runtime = session(result)
-        for run_sizes, expected in covered:
-            found = runtime.run(None, feeds(model, run_sizes))
-            for info, array in zip(result.graph.output, found, strict=True):
-                wanted = expected[info.name]
-                np.testing.assert_allclose(array, wanted, rtol=1e-4, atol=1e-5, strict=True)

@@ -8,7 +8,8 @@ from checking import contradictions, dims_by_name
 from onnx import helper
 from random_models import session
 
-from loco.dialects.onnx import infer_shapes
+import loco
+from loco.dialects.onnx import infer_shapes, read_model
 
 
 def model(inputs, body, constants="", *, opset=21, outputs="y", functions=""):
@@ -24,6 +25,14 @@ def model(inputs, body, constants="", *, opset=21, outputs="y", functions=""):
 
 def inferred(proto, name="y", **options):
     return dims_by_name(infer_shapes(proto, **options).graph)[name]
+
+
+def reported(proto, **options):
+    """The first output's dims and the conditions, under every assumption, as the command shows."""
+    graph = read_model(proto, **options)
+    loco.apply(*loco.provided_rules()).to(graph)
+    dims = [d if isinstance(d, int) else str(d) for d in loco.shape_get(graph.outputs[0]).dims]
+    return dims, [(c.kind, str(c.claim)) for c in loco.conditions(graph)]
 
 
 def real_runs(proto, sizes=(1, 2, 3, 4, 8, 12), **given):

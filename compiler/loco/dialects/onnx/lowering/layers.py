@@ -91,7 +91,8 @@ def _positions(rewriter: Rewriter, x: Value, axis: int, window: Window) -> Value
         room = add(canonical.EltwiseAdd(size, shift))
         return add(canonical.EltwiseFloorDiv(room, number(window.stride)))
 
-    first = add(canonical.EltwiseMin(count(window.stride - 1), number(1)))
+    reach = add(canonical.EltwiseAdd(size, number(windows.slack(window, window.stride))))
+    first = add(canonical.EltwiseMin(add(canonical.ReLU(reach)), number(1)))
     stop = add(canonical.Squeeze(add(canonical.EltwiseMax(count(0), first)), 0))
     return add(canonical.Range(number(0), stop, number(1)))
 

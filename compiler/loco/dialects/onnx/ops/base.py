@@ -37,6 +37,11 @@ Ints = tuple[int, ...]
 Floats = tuple[float, ...]
 
 
+def readable(name: str | bytes) -> str:
+    """A name that is only shown. protobuf gives bytes for one that is not UTF-8."""
+    return name.decode(errors="replace") if isinstance(name, bytes) else name
+
+
 class FromOnnx:
     """What all nodes that are read from ONNX have in common."""
 
@@ -45,16 +50,16 @@ class FromOnnx:
     """Attributes with no bearing on types, separated by spaces. They are kept in `extra`."""
 
     @property
-    def node_name(self) -> str:
+    def title(self) -> str:
         """The name of the ONNX node, or else of its first output."""
         source = getattr(self, "source", None)
         assert isinstance(self, Node)
         names = (result.name for result in self.results)
-        own: str = "" if source is None else source.name
+        own: str = "" if source is None else readable(source.name)
         return own or next(filter(None, names), self.label)
 
     def __str__(self) -> str:
-        return f"{getattr(self, 'op_type', type(self).__name__)} {self.node_name!r}"
+        return f"{getattr(self, 'op_type', type(self).__name__)} {self.title!r}"
 
 
 @op(ONNX, family=True, kw_only=True)

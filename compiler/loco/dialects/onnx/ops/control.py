@@ -3,7 +3,10 @@
 A subgraph's inputs are those that ONNX gives it, followed by one for each value in `captured`.
 """
 
+import contextlib
 from collections.abc import Sequence
+
+import onnx
 
 from loco import (
     UNKNOWN,
@@ -11,6 +14,7 @@ from loco import (
     Dim,
     Expr,
     Graph,
+    Literal,
     Pull,
     Results,
     ShapeError,
@@ -25,9 +29,11 @@ from loco import (
 )
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxRule
 from loco.dialects.onnx.ops.containers import any_tensor, sequence_type
+from loco.dialects.onnx.source import Source
+from loco.dialects.onnx.type_protos import stored_dims, write_type
 from loco.inference import LoopResult, Trip, flag_of, infer_if, infer_loop
-from loco.symbolic import maximum, symbols_of
-from loco.types import SequenceType, map_dims
+from loco.symbolic import maximum, minimum, symbols_of
+from loco.types import OptionalType, SequenceType
 
 UNSTATED = Symbol("_")
 """In `Custom.declared`, a dim for which the file has no usable formula."""
@@ -111,24 +117,91 @@ def _as_declared(pull: Pull, scalar: TensorType) -> TensorType:
     return TensorType(scalar.dtype, (1,) if is_vector else (), items=scalar.items)
 
 
-def _stacked(
-    context: Context, loop: LoopResult, count: int, axes: Ints | None = None
-) -> list[Type]:
-    """The values that leave a loop once per trip, stacked."""
-    results: list[Type] = []
-    axes = shapes.per_axis(axes or 0, count, "scan_output_axes")
-    for extra, axis in zip(loop.extras or [UNKNOWN] * count, axes, strict=True):
+def captured_by(owner: If | Loop, region: Graph) -> dict[Pull, Value]:
+    """The outer value for which each of a region's last inputs stands."""
+    pulls = region.inputs[len(region.inputs) - len(owner.captured) :]
+    return dict(zip(pulls, owner.captured, strict=True))
+
+
+def shapes_without_trips(loop: Loop) -> list[list[int | None] | None] | None:
+    """What onnxruntime surely infers of each scan output's dims; None if there is no file.
+
+    With no trip it gives those dims, and 0 for each that it has not inferred.
+    """
+    source = loop.body.annotation(Source)
+    if source is None or not isinstance(source.proto, onnx.GraphProto):
+        return None
+    model = onnx.ModelProto(ir_version=onnx.IR_VERSION, opset_import=source.model.opset_import)
+    model.graph.CopyFrom(source.proto)
+    hidden = set()  # how much is inferred of other outer values depends on the version
+    for pull, value in captured_by(loop, loop.body).items():
+        if isinstance(value, Literal):
+            write_type(value.tensor.type, model.graph.input.add(name=pull.name).type)
+        else:
+            hidden.add(pull.name)
+    del model.graph.node[:]
+    for node in source.proto.node:
+        if hidden.isdisjoint(node.input) and not any(a.HasField("g") for a in node.attribute):
+            model.graph.node.append(node)
+        else:
+            hidden.update(node.output)
+    with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        model = onnx.shape_inference.infer_shapes(model)
+    found = [stored_dims(info.type) for info in model.graph.output[1 + len(loop.initial) :]]
+    return [
+        None if dims is None else [d if isinstance(d, int) else None for d in dims]
+        for dims in found
+    ]
+
+
+def _extras(loop: LoopResult, count: int) -> list[TensorType]:
+    """The type on one trip of each value that leaves a loop once per trip."""
+    extras = []
+    for extra in loop.extras or [UNKNOWN] * count:
         if not isinstance(extra, TensorType):
             raise ShapeError(f"a scan output must be a tensor, not {extra}")
-        if extra.known_dims is None:
-            results.append(extra.plain)
-            continue
-        if extra.static_dims is None:
-            context.assume(loop.trips >= 1)  # with no trip, runtimes make up the other dims
-        results.append(
-            extra.with_dims(shapes.with_dim(shapes.unsqueeze(extra.dims, [axis]), axis, loop.trips))
-        )
-    return results
+        extras.append(extra.plain)
+    return extras
+
+
+def _stacked(extra: TensorType, axis: int, trips: Dim) -> TensorType:
+    if extra.known_dims is None:
+        return extra
+    return extra.with_dims(shapes.with_dim(shapes.unsqueeze(extra.dims, [axis]), axis, trips))
+
+
+def _perhaps_skipped(
+    context: Context, extra: TensorType, inferred: list[int | None] | None, trips: Dim
+) -> TensorType:
+    """A scan output's type for one trip, as it shows in a loop that may have none."""
+    if (
+        extra.known_dims is None
+        or list(extra.dims) == (inferred or [])
+        or context.assume(trips >= 1)
+    ):
+        return extra
+    if inferred is None or len(inferred) != extra.rank:
+        return extra.with_dims(None)
+
+    def size(dim: Dim, known: int | None) -> Dim:
+        if dim == known:
+            return dim
+        is_zeroed = known is None and isinstance(dim, Expr) and not dim.divisors
+        return dim * minimum(trips, 1) if is_zeroed else context.fresh()
+
+    return extra.with_dims(map(size, extra.dims, inferred))
+
+
+def _on_the_word_of_the_file(context: Context, result: Value, type_: Type) -> Type:
+    if isinstance(type_, OptionalType):
+        return OptionalType(_on_the_word_of_the_file(context, result, type_.element))
+    if isinstance(type_, SequenceType):
+        return SequenceType(type_.dtype, type_.dims and (None,) * len(type_.dims))
+    if not isinstance(type_, TensorType) or type_.known_dims is None:
+        return type_
+    return type_.with_dims(
+        context.stored(result, [None if d is UNSTATED else d for d in type_.dims])
+    )
 
 
 def _check_outputs(node: OnnxNode, count: int) -> None:
@@ -183,7 +256,12 @@ class ControlRules(OnnxRule):
             None if node.limit is None else context.simplify(maximum(context.value(node.limit), 0))
         )
         loop = infer_loop(context, initial, trip, enters=enters, limit=limit)
-        return [*loop.finals[1:], *_stacked(context, loop, len(node.body.outputs) - 1 - count)]
+        extras = _extras(loop, len(node.body.outputs) - 1 - count)
+        may_be_skipped = extras and not context.proves(loop.trips >= 1)
+        if may_be_skipped and (known := shapes_without_trips(node)):
+            pairs = zip(extras, known, strict=False)
+            extras = [_perhaps_skipped(context, *pair, loop.trips) for pair in pairs]
+        return [*loop.finals[1:], *[_stacked(extra, 0, loop.trips) for extra in extras]]
 
     def visit_Scan(self, node: Scan, context: Context) -> Results:
         _check_outputs(node, len(node.body.outputs))
@@ -206,8 +284,9 @@ class ControlRules(OnnxRule):
             return Trip(values[:count], values[count:])
 
         loop = infer_loop(context, tensors[:count], trip, limit=length)
-        extras = _stacked(context, loop, len(node.body.outputs) - count, node.scan_output_axes)
-        results = [*loop.finals, *extras]
+        extras = _extras(loop, len(node.body.outputs) - count)
+        axes = shapes.per_axis(node.scan_output_axes or 0, len(extras), "scan_output_axes")
+        results = [*loop.finals, *map(_stacked, extras, axes, [loop.trips] * len(axes))]
         if not is_batched:
             return results
         return [
@@ -240,8 +319,6 @@ class ControlRules(OnnxRule):
         return context.call(node.body, _types(context, node.inputs))
 
     def visit_Custom(self, node: Custom, context: Context) -> Results:
-        def stated(dim: Expr) -> Dim:
-            return context.fresh() if dim is UNSTATED else dim
-
-        declared = [map_dims(type_, stated) for type_ in node.declared]
+        pairs = zip(node.results, node.declared, strict=False)
+        declared = [_on_the_word_of_the_file(context, *pair) for pair in pairs]
         return [*declared, *[UNKNOWN] * (node.outputs - len(declared))]

@@ -60,6 +60,13 @@ class OneHot(OnnxOp):
     values: Value
     axis: int = -1
 
+    def compute(self, run: Evaluation) -> Array:
+        indices, depth = kernels.concrete(run[self.indices]), run.shape()[self.axis]
+        if indices.dtype.kind == "f" or (indices < 0).any():
+            raise Declined("runtimes and opsets differ on such indices")
+        is_hot = np.moveaxis(indices[..., None] == np.arange(depth), -1, self.axis)
+        return kernels.take(run[self.values].ravel(), is_hot.astype(np.intp), 0)
+
 
 @op(ONNX, family=True)
 class Like(OnnxOp):

@@ -107,6 +107,8 @@ def _without_zeros(context: Context, dims: shapes.Dims, target: shapes.Dims) -> 
 def _unless_zero(context: Context, dims: shapes.Dims, target: shapes.Dims, axis: int) -> Dim:
     """An entry of the target that may be 0 in some runs."""
     wanted, copied = target[axis], dims[axis]
+    if -1 in target:
+        context.require(wanted >= 0, "the target would have more than one -1")
     with context.supposing(equal(wanted, 0)) as possible:
         if not possible or context.proves(equal(copied, 0)):
             return wanted

@@ -19,7 +19,7 @@ from loco import (
 )
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxOp, OnnxRule, choice
 from loco.shapes import Dims, Window
-from loco.symbolic import Expr, maximum, minimum, product
+from loco.symbolic import Expr, indicator, maximum, product
 from loco.symbolic.expr import Max
 
 
@@ -257,7 +257,8 @@ def _truncated_count(context: Context, window: Window, size: Dim) -> Dim:
         return spare // stride + 1
     padded = spare + window.extent
     context.require(spare > -2 * stride, f"a window of {window.extent} does not fit in {padded}")
-    least = 1 if context.assume(spare > -stride) else minimum((spare - 1) // stride + 2, 1)
+    counts = context.plainest(spare > -stride)
+    least = 1 if context.assume(counts) else indicator(counts)
     return maximum(*[slack(window, part) // stride + 1 for part in _candidates(size)], least)
 
 

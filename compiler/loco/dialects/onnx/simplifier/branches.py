@@ -2,7 +2,8 @@
 
 from onnx import NodeProto
 
-from loco import Graph, Node, Pull, Value
+from loco import Graph, Node
+from loco.dialects.onnx.ops.base import readable
 from loco.dialects.onnx.ops.control import Custom, If
 from loco.ir import walk
 from loco.passes import branch_taken, inline
@@ -16,7 +17,7 @@ def inline_branch(node: If, rewriter: Rewriter) -> Replacement:
         return None  # its subgraphs need the names that they have
     outputs, copies = inline(node, branch, node.captured, rewriter)
     for copy in copies:
-        _move_names(copy, f"{node.node_name}/")
+        _move_names(copy, f"{node.title}/")
     return outputs
 
 
@@ -28,19 +29,8 @@ def _move_names(node: Node, prefix: str) -> None:
     if isinstance(source, NodeProto) and source.name and node.graph is not None:
         renamed = NodeProto()
         renamed.CopyFrom(source)
-        renamed.name = prefix + source.name
+        renamed.name = prefix + readable(source.name)
         node.graph.update(node, source=renamed)
-
-
-def outermost(value: Value) -> Value:
-    """The outer value that a subgraph's input stands for, or else the value itself."""
-    while isinstance(value, Pull) and value.graph and value.graph.owner:
-        captured = getattr(value.graph.owner, "captured", ())
-        index = value.graph.inputs.index(value) - len(value.graph.inputs)
-        if -index > len(captured):
-            break
-        value = captured[index]
-    return value
 
 
 class RemoveUnusedCaptures(Pass):

@@ -1,5 +1,7 @@
 """Compares a model with its simplified form in onnxruntime."""
 
+import itertools
+import os
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -9,10 +11,12 @@ import numpy as np
 from onnx import ModelProto, NodeProto, helper
 
 from loco import FormatError, Graph
+from loco.dialects.onnx.external import folder_of, locate
+from loco.dialects.onnx.model_files import data_files, relocated
 from loco.dialects.onnx.ops.base import ONNX
 from loco.dialects.onnx.simplifier.census import all_nodes
 from loco.dialects.onnx.simplifier.runtime import Runtime, RuntimeFailure
-from loco.dialects.onnx.simplifier.sampling import Sizes, sample_input, sample_sizes
+from loco.dialects.onnx.simplifier.sampling import Sizes, larger_sizes, sample_input, sample_sizes
 
 
 class Trial(NamedTuple):
@@ -29,23 +33,49 @@ class Trial(NamedTuple):
 
 
 def compare(
-    original: ModelProto, simplified: ModelProto, graph: Graph, folder: Path
+    original: ModelProto, simplified: ModelProto, graph: Graph, place: Path
 ) -> Iterator[Trial]:
     """Run both models on made-up inputs at several sizes, with their random ops seeded alike.
 
     Args:
         graph: The original's, inferred. It says which sizes are valid.
-        folder: Where the external data of both lies.
+        place: The original's folder or path, for the external data of both.
 
     Raises:
         FormatError: If onnxruntime cannot load the original.
     """
-    with closing(Runtime(folder)) as runtime:
+    folder, moved = _real_places(original, place)
+    with (
+        closing(Runtime(folder)) as runtime,
+        relocated(original, moved),
+        relocated(simplified, moved),
+    ):
         comparison = _Comparison(original, simplified, graph, runtime)
+        has_run = False
         for first, *stand_ins in sample_sizes(graph):
             trial = comparison.run(first)
             others = map(comparison.run, stand_ins if trial.refusal else ())
-            yield next((other for other in others if not other.refusal), trial)
+            trial = next((other for other in others if not other.refusal), trial)
+            has_run |= not trial.refusal
+            yield trial
+        # The model has a least size that its conditions do not show.
+        larger = map(comparison.run, () if has_run else larger_sizes(graph))
+        yield from itertools.islice((trial for trial in larger if not trial.refusal), 1)
+
+
+def _real_places(model: ModelProto, place: Path) -> tuple[Path, dict[str, str]]:
+    """A folder that really holds the model's data, and each file's location in it.
+
+    onnxruntime follows no link out of the folder of a model that it is given in memory.
+    """
+    real = {name: locate(place, name) for name in data_files(model, place)}
+    files = {name: file for name, file in real.items() if file is not None}
+    if len(files) < len(real):
+        raise FormatError("the model's external data lies outside its folder")
+    if not files:
+        return folder_of(place), {}
+    folder = Path(os.path.commonpath([file.parent for file in files.values()]))
+    return folder, {name: file.relative_to(folder).as_posix() for name, file in files.items()}
 
 
 class _Comparison:

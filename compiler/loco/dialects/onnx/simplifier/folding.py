@@ -4,15 +4,16 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
+from onnx import GraphProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto
 
 from loco import Array, Declined, Graph, Literal, Node, Value
 from loco.dialects.onnx.ops.base import ONNX, Initializer
-from loco.dialects.onnx.reader import Source
+from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.tensors import StoredTensor
 from loco.dialects.onnx.writer.graphs import default_opset
 from loco.dialects.onnx.writer.names import Inventor, Names
 from loco.dialects.onnx.writer.nodes import write_node
+from loco.ir import walk
 from loco.passes import FoldConstants
 from loco.rewrite import Rewriter
 
@@ -28,10 +29,33 @@ _REFERENCE_OPS = frozenset(
     ReduceSumSquare Round Sigmoid Sin Sinh Sqrt Sum Tan Tanh Trilu
     """.split()  # noqa: SIM905
 )
+_IN_DOUBLES = frozenset(
+    ["Pow", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare"]
+)
 
 
 class FoldOnnxConstants(FoldConstants):
-    """Folds into initializers, and leaves external weights where they are."""
+    """Folds into initializers, and leaves external weights where they are.
+
+    All its folds together may grow the graph's constants by 1 MiB or a tenth, whichever is more.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        sizes = [self.stored_bytes(node) for node in walk(graph) if isinstance(node, Literal)]
+        super().__init__(max(2**20, sum(sizes) // 10))
+
+    def stored_bytes(self, literal: Literal) -> int:
+        tensor = literal.tensor
+        proto = tensor.proto if isinstance(tensor, StoredTensor) else None
+        is_compact = isinstance(proto, SparseTensorProto) or (
+            proto is not None and not proto.HasField("raw_data") and not _is_external(literal)
+        )
+        return (
+            proto.ByteSize() if proto is not None and is_compact else super().stored_bytes(literal)
+        )
+
+    def spend(self, growth: int) -> None:
+        self.max_bytes -= growth
 
     @property
     def name(self) -> str:
@@ -61,6 +85,10 @@ def _by_reference(node: Node, operands: Sequence[Array], rewriter: Rewriter) -> 
         raise Declined("the reference is not trusted with this op")
     if not all(array.size and array.dtype.isbuiltin == 1 for array in operands):
         raise Declined("runtimes differ on empty tensors and narrow dtypes")
+    if type(node).__name__ in _IN_DOUBLES and operands[0].dtype.kind != "f":
+        raise Declined("onnxruntime computes this in doubles, and saturates")
+    if type(node).__name__.startswith(("Arg", "ReduceM")) and np.isnan(operands[0]).any():
+        raise Declined("runtimes differ on where a NaN is in the order")
     from onnx.reference import ReferenceEvaluator  # slow to load, and most models never need it
 
     feeds, proto = {}, NodeProto()

@@ -78,7 +78,7 @@ def _concat(node: Concat, rewriter: Rewriter) -> Replacement:
 
 
 def _is_empty(type_: TensorType, axis: int, rewriter: Rewriter) -> bool:
-    return rewriter.proves(equal(type_.dims[axis], 0))
+    return -type_.rank <= axis < type_.rank and rewriter.proves(equal(type_.dims[axis], 0))
 
 
 def _split(node: Split, rewriter: Rewriter) -> Replacement:

@@ -7,12 +7,14 @@ import numpy as np
 
 from loco import Array, FormatError, Graph, Pull, Symbol, TensorType, conditions, equal
 from loco.inference import input_symbols
-from loco.symbolic import Facts, evaluate
+from loco.symbolic import Facts, evaluate, product
 
 Sizes = dict[str, int]
 
 _MAX_VARIED_DIMS = 5
 _MAX_SEARCH = 1024
+_LARGER = (32, 64, 128, 256, 512, 1024, 4096, 16384, 65536)
+_MAX_ELEMENTS = 2**23
 
 
 def sample_sizes(graph: Graph) -> Iterator[list[Sizes]]:
@@ -27,11 +29,7 @@ def sample_sizes(graph: Graph) -> Iterator[list[Sizes]]:
     if len(symbols) > 1:
         large[symbols[0]] = 3  # most likely the batch
     empty = [small | {symbol: 0} for symbol in symbols[:_MAX_VARIED_DIMS]]
-    facts = Facts(symbols)
-    required = [item.condition for item in conditions(graph) if item.kind == "requires"]
-    for condition in (*graph.declared, *required):
-        facts.learn(condition)
-    seen = []
+    facts, seen = _known_of(graph), []
     for wanted in (small, large, dict.fromkeys(symbols, 1), *empty):
         rest = symbols[1:_MAX_VARIED_DIMS]
         total = sum(wanted[symbol] for symbol in rest)
@@ -40,6 +38,27 @@ def sample_sizes(graph: Graph) -> Iterator[list[Sizes]]:
         if choices[0] not in seen:
             seen.append(choices[0])
             yield choices
+
+
+def larger_sizes(graph: Graph) -> Iterator[Sizes]:
+    """Growing sizes, for as long as the inputs stay small: for each dim alone, and for all."""
+    symbols, facts = list(input_symbols(graph)), _known_of(graph)
+    groups = [symbols[1:], symbols, *[[symbol] for symbol in symbols[:_MAX_VARIED_DIMS]]]
+    shapes = [pull.type.dims for pull in graph.inputs if isinstance(pull.type, TensorType)]
+    for size, group in itertools.product(_LARGER, dict.fromkeys(filter(None, map(tuple, groups)))):
+        sizes = _nearest(facts, {symbol: size if symbol in group else 1 for symbol in symbols})
+        if all(evaluate(product(dims), sizes) <= _MAX_ELEMENTS for dims in shapes):
+            yield sizes
+
+
+def _known_of(graph: Graph) -> Facts:
+    facts = Facts(input_symbols(graph))
+    for condition in (
+        *graph.declared,
+        *[c.claim for c in conditions(graph) if c.kind == "requires"],
+    ):
+        facts.learn(condition)
+    return facts
 
 
 def _nearest(facts: Facts, wanted: dict[Symbol, int]) -> Sizes:

@@ -1,6 +1,6 @@
 """Writes a model, by refilling a copy of the one that the graph was read from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import attrs
 import onnx
@@ -14,15 +14,17 @@ from loco import (
     Node,
     Pull,
     Push,
-    TensorType,
     Type,
     Value,
     type_of,
 )
+from loco.dialects.onnx.interface import stored_input_types
+from loco.dialects.onnx.metadata import declared_in, write_declared
 from loco.dialects.onnx.ops.base import Constant
 from loco.dialects.onnx.ops.control import Call, Custom
-from loco.dialects.onnx.reader import Source
+from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.tensors import StoredTensor
+from loco.dialects.onnx.type_protos import forget_dims
 from loco.dialects.onnx.writer import interface
 from loco.dialects.onnx.writer.names import Inventor, Names
 from loco.dialects.onnx.writer.nodes import tensor_proto, write_constant, write_node
@@ -32,15 +34,12 @@ _OPSET_FOR_IDENTITY = 13  # for a model that imports no default domain of its ow
 _OPSET_OF_INTEGER_CONSTANTS = 9
 
 
-def write_model(graph: Graph, *, ranked: Mapping[Value, TensorType] | None = None) -> ModelProto:
+def write_model(graph: Graph) -> ModelProto:
     """The model for a graph that `read_model` made, with any edits. Neither is changed.
 
     All that was not edited is kept as it was read, external references included. So are the
     model's functions: an edit in the body of a call is not written. If an input has a new shape,
     the sizes in the old annotations are cleared.
-
-    Args:
-        ranked: Values whose dtype and rank are to be annotated, if the file does not have them.
 
     Raises:
         GraphError: If the graph has a node that is not ONNX's, or its names clash.
@@ -50,10 +49,13 @@ def write_model(graph: Graph, *, ranked: Mapping[Value, TensorType] | None = Non
         raise GraphError("only a graph that read_model returned can be written as ONNX")
     model = ModelProto()
     model.CopyFrom(source.model)
-    stored = interface.stored_input_types(graph, model.graph)
+    stored = stored_input_types(graph, model.graph)
     is_stale = any(type_ not in (None, pull.type) for pull, type_ in stored.items())
-    retyped = {pull for pull, type_ in stored.items() if input_type(pull) != type_}
-    job = _Job(model, is_stale, retyped, ranked or {})
+    retyped = {pull for pull, type_ in stored.items() if pull.type != type_}
+    if retyped or list(graph.declared) != declared_in(model, graph):
+        retyped |= {pull for pull in stored if input_type(pull) != pull.type}
+        write_declared(graph, model)
+    job = _Job(model, is_stale, retyped)
     _GraphWriter(job, graph, model.graph, Names(Inventor(graph), None), graph.inputs).write()
     return model
 
@@ -71,7 +73,6 @@ class _Job:
     model: ModelProto
     has_stale_annotations: bool
     retyped_inputs: set[Pull]
-    ranked: Mapping[Value, TensorType]
 
 
 class _GraphWriter:
@@ -105,10 +106,7 @@ class _GraphWriter:
         interface.delete(proto.value_info, [i.name in self._folded for i in proto.value_info])
         if self._job.has_stale_annotations:
             inner = () if self._is_main else proto.input
-            interface.forget_dims([*proto.value_info, *proto.output, *inner])
-        ranked = self._job.ranked
-        own = [value for node in graph.nodes for value in node.results if value in ranked]
-        interface.state_ranks(proto, {self._names[value]: ranked[value] for value in own})
+            forget_dims([*proto.value_info, *proto.output, *inner])
 
     def _check_name(self, node: Pull | Push, name: str) -> None:
         if self._is_main and name != node.name:

@@ -31,6 +31,11 @@ class StoredType:
         dims = self.dims and [context.fresh() if dim == -1 else dim for dim in self.dims]
         return TensorType(self.dtype, dims)
 
+    def assumed_of(self, result: Value, context: Context) -> TensorType:
+        """Like `instantiate`, for a result whose stored sizes no rule bears out."""
+        sizes = [None if dim == -1 else dim for dim in self.dims or ()]
+        return TensorType(self.dtype, self.dims and context.stored(result, sizes))
+
 
 @op(TFLITE)
 class Custom(TFLiteNode):
@@ -123,7 +128,8 @@ class StoredRules(loco.ShapeInferenceRule, dialect=TFLITE):
     def visit_Custom(self, node: Custom, context: Context) -> Results:
         operands = map(context.type, node.operands)
         if all(map(StoredType.covers, node.stored_inputs, operands)):
-            return [stored.instantiate(context) for stored in node.stored_results]
+            pairs = zip(node.results, node.stored_results, strict=True)
+            return [stored.assumed_of(result, context) for result, stored in pairs]
         return [TensorType(stored.dtype, None) for stored in node.stored_results]
 
     def visit_Stateful(self, node: Stateful, context: Context) -> Results:

@@ -1,0 +1,123 @@
+"""Finds the nodes on which ONNX's own inference contradicts what onnxruntime computes."""
+
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any
+
+import onnx
+from onnx import numpy_helper
+
+from loco import Graph, Node, TensorType, Type, Value
+from loco.dialects.onnx.ops.base import ONNX, onnx_inputs
+from loco.dialects.onnx.ops.control import UNSTATED
+from loco.dialects.onnx.source import Source
+from loco.dialects.onnx.type_protos import stored_dims, write_type
+from loco.ir import Schema
+from loco.types.tensor import array_of
+
+Types = Mapping[Value, Type]
+
+
+def _steps_back(node: Any, types: Types) -> bool:
+    steps = getattr(types.get(node.steps), "items", None) or ()
+    return any(isinstance(step, int) and step < 0 for step in steps)
+
+
+def _has_odd_attributes(node: Any, types: Types) -> bool:
+    lengths = {len(x) for x in (node.strides, node.dilations, node.kernel_shape) if x}
+    return len(lengths) > 1 or min(node.pads or [0]) < 0
+
+
+# Asking ONNX takes longer than inferring a node, so it is asked only about these, and about any
+# node with an empty tensor. docs/onnx.md has what is disputed of each.
+_SUSPECTS: dict[str, Callable[[Any, Types], bool]] = {
+    **dict.fromkeys(
+        """
+        AveragePool CenterCropPad Compress ConvTranspose Einsum GatherND LpPool MaxPool MaxUnpool
+        NegativeLogLikelihoodLoss NonZero Pad PRelu Resize SoftmaxCrossEntropyLoss TopK
+        """.split(),  # noqa: SIM905
+        lambda node, types: True,
+    ),
+    "Conv": _has_odd_attributes,
+    "Gemm": lambda node, types: len(getattr(types[node.operands[0]], "known_dims", ()) or ()) == 1,
+    "Slice": _steps_back,
+}
+
+
+def disputed(graph: Graph, types: Types) -> Iterator[tuple[Node, bool]]:
+    """Each such node of one graph, and whether the operands' ranks alone mislead ONNX."""
+    source = graph.annotation(Source)
+    if source is None:
+        return
+    opsets = source.model.opset_import
+    opset = next((entry.version for entry in opsets if entry.domain in ("", "ai.onnx")), None)
+    empty = {type_ for type_ in set(types.values()) if _is_empty(type_)}
+    verdicts: dict[Hashable, bool | None] = {}
+    for node in graph.nodes:
+        is_suspect = _suspicion(node.schema)
+        if is_suspect is None:
+            continue
+        values = (*node.operands, *node.results)
+        if is_suspect(node, types) or (empty and any(types[value] in empty for value in values)):
+            key = node.schema.signature(node), *map(types.__getitem__, values)
+            if key not in verdicts:
+                is_misled = _misleads(node, types, opset, lambda type_: type_)
+                verdicts[key] = _misleads(node, types, opset, _rank_only) if is_misled else None
+            if (by_rank := verdicts[key]) is not None:
+                yield node, by_rank
+
+
+@functools.cache
+def _suspicion(schema: Schema) -> Callable[[Any, Types], bool] | None:
+    cls = schema.cls
+    is_standard = cls.dialect is ONNX and onnx.defs.has(cls.__name__) and cls.schema.operand_fields
+    if not is_standard or cls.schema.region_names:
+        return None
+    return _SUSPECTS.get(cls.__name__, lambda node, types: False)
+
+
+def _is_empty(type_: Type) -> bool:
+    return isinstance(type_, TensorType) and 0 in (type_.known_dims or ())
+
+
+def _rank_only(type_: Type) -> Type:
+    if not isinstance(type_, TensorType):
+        return type_
+    return type_.with_dims(type_.known_dims and [UNSTATED] * type_.rank)
+
+
+def _misleads(node: Node, types: Types, opset: int | None, told: Callable[[Type], Type]) -> bool:
+    """Whether ONNX's inference, told so much of the operands, fails or finds what is not so."""
+    source = getattr(node, "source", None)
+    if not isinstance(source, onnx.NodeProto) or any(a.ref_attr_name for a in source.attribute):
+        return False
+    inputs = {f"in{i}": told(types[x]) for i, x in enumerate(onnx_inputs(node)) if x is not None}
+    protos = {name: proto for name, type_ in inputs.items() if (proto := write_type(type_))}
+    if len(protos) < len(inputs):
+        return False
+    data = {
+        name: numpy_helper.from_array(array_of(type_))
+        for name, type_ in inputs.items()
+        if isinstance(type_, TensorType) and type_.items is not None
+        if all(isinstance(item, int | float) for item in type_.items)
+    }
+    probe = onnx.NodeProto(op_type=source.op_type, attribute=source.attribute)
+    probe.input.extend(f"in{i}" if f"in{i}" in inputs else "" for i in range(len(source.input)))
+    probe.output.extend(f"out{i}" for i in range(len(node.results)))
+    try:
+        schema = onnx.defs.get_schema(probe.op_type, opset or onnx.defs.onnx_opset_version())
+        found = onnx.shape_inference.infer_node_outputs(schema, probe, protos, data)
+    except onnx.shape_inference.InferenceError:
+        return True
+    except (onnx.checker.ValidationError, onnx.defs.SchemaError):
+        return False  # it is not the types that it objects to
+    pairs = zip(probe.output, node.results, strict=True)
+    return any(_contradicts(found[name], types[value]) for name, value in pairs if name in found)
+
+
+def _contradicts(found: onnx.TypeProto, true: Type) -> bool:
+    dims = stored_dims(found)
+    if dims is None or not isinstance(true, TensorType) or true.known_dims is None:
+        return False
+    pairs = zip(dims, true.dims, strict=False)
+    return len(dims) != true.rank or any(isinstance(a, int) and a != b for a, b in pairs)

@@ -1,0 +1,164 @@
+"""The parts of a model that break if a runtime is told more about them, however true it is.
+
+onnxruntime runs ONNX's own inference when it loads a model, on code that never runs too. A size
+that it learns from an annotation or a folded constant can make it refuse a dead branch, and
+changes the shape of what a loop with no trip gives.
+"""
+
+import enum
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+
+import loco
+from loco import Graph, Literal, Node, Pull, Symbol, TensorType, Type, Value, postorder, type_of
+from loco.dialects.onnx.disputes import disputed
+from loco.dialects.onnx.ops.broadcasting import Div, Mod
+from loco.dialects.onnx.ops.control import If, Loop, captured_by, shapes_without_trips
+from loco.dialects.onnx.ops.reshaping import Shape
+from loco.dialects.onnx.ops.selection import TopK
+from loco.dialects.onnx.ops.windows import MaxPool, Windowed
+from loco.inference import flag_of, is_reached, types_of
+
+
+class Secret(enum.IntEnum):
+    """What must be kept from the runtime about a value."""
+
+    NOTHING = 0
+    ELEMENTS = 1
+    SIZES = 2
+    RANK = 3
+
+
+def secrets(graph: Graph, *, inlining: bool = False) -> dict[Node, Secret]:
+    """Each node of an inferred graph that fragile code depends on or consists of.
+
+    Args:
+        inlining: Leave out each If whose condition is known, since it is about to go.
+    """
+    fragile = [entry for entry in _fragile(graph) if not (inlining and _is_decided(entry[1]))]
+    fragile.sort(key=lambda entry: -entry[0])
+    found: dict[Node, Secret] = {}
+    for secret, node, operands in fragile:
+        pending = [value.node for value in operands]
+        pending += [inner for region in node.regions for inner in region.nodes]
+        while pending:
+            current = pending.pop()
+            if current not in found and not isinstance(current, Literal):
+                found[current] = secret
+                pending += _informants(current)
+    for secret, node, _ in fragile:
+        found.setdefault(node, secret if node.regions else Secret.ELEMENTS)
+    return found
+
+
+def _is_decided(node: Node) -> bool:
+    return isinstance(node, If) and isinstance(flag_of(type_of(node.condition)), int)
+
+
+def _informants(node: Node) -> list[Node]:
+    """The nodes from which ONNX's inference learns about this one."""
+    owner = node.graph.owner if isinstance(node, Pull) and node.graph else None
+    inner = [push for region in node.regions for push in region.outputs]
+    return [*inner, *[value.node for value in (owner or node).operands]]
+
+
+def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
+    types = types_of(graph)
+    for node, is_by_rank in disputed(graph, types):
+        yield Secret.RANK if is_by_rank else Secret.SIZES, node, node.operands
+    for node in graph.nodes:
+        if node.schema.region_names:
+            reached = list(filter(is_reached, node.regions))
+            for region in reached:
+                yield from _fragile(region)
+            needs = [_for_dead(node, region) for region in node.regions if region not in reached]
+            if isinstance(node, Loop):
+                needs.append(_for_no_trip(node))
+            if isinstance(node, If) and len(reached) < 2 and _may_lose_a_value(node):
+                needs.append(Secret.SIZES)
+            if secret := max(needs, default=Secret.NOTHING):
+                yield secret, node, node.operands
+        elif isinstance(node, Div | Mod) and _holds_zero(types[node.b]):
+            yield Secret.ELEMENTS, node, [node.b]  # it refuses a constant divisor of 0
+        elif isinstance(node, TopK) and node.k and _holds_zero(types[node.k]):
+            yield Secret.ELEMENTS, node, [node.k]
+        elif isinstance(node, Windowed | MaxPool) and _has_no_channels(types[node.operands[0]]):
+            yield Secret.SIZES, node, node.operands  # it cannot put them into blocks
+
+
+def _may_lose_a_value(node: If) -> bool:
+    """Once it has inlined a branch, it drops a captured value that otherwise only a Shape needs."""
+    assert node.graph is not None
+    graph, before = node.graph, set(postorder([node.condition]))
+    measured = [x.x for x in graph.nodes if isinstance(x, Shape) and x not in before]
+    if not measured:
+        return False
+    needed: set[Node] = set(graph.outputs)
+    for user in reversed(graph.nodes):
+        if user in needed and not isinstance(user, Shape):
+            needed.update(
+                x.node for x in ([user.condition] if isinstance(user, If) else user.operands)
+            )
+    at_risk = set(postorder(measured)) - needed
+    return any(x.node in at_risk and not isinstance(x, Pull | Literal) for x in node.captured)
+
+
+def _holds_zero(type_: Type) -> bool:
+    if not isinstance(type_, TensorType) or type_.dtype is None:
+        return False
+    return type_.dtype.is_integer and 0 in (type_.items or ())
+
+
+def _has_no_channels(type_: Type) -> bool:
+    return isinstance(type_, TensorType) and (type_.known_dims or ())[1:2] == (0,)
+
+
+def _for_no_trip(loop: Loop) -> Secret:
+    outputs = loop.body.outputs[1 + len(loop.initial) :]
+    stacks = map(type_of, loop.results[len(loop.initial) :])
+    if not outputs:
+        return Secret.NOTHING
+    if not is_reached(loop.body):
+        return Secret.RANK
+    secret, known = Secret.NOTHING, shapes_without_trips(loop)
+    for push, stack, inferred in zip(outputs, stacks, known or (), strict=False):
+        each = type_of(push)
+        if not isinstance(each, TensorType) or not isinstance(stack, TensorType):
+            continue
+        if stack.known_dims is None or each.known_dims is None:
+            secret = max(secret, Secret.RANK if each.known_dims or inferred else Secret.NOTHING)
+        elif stack.dims[1:] != each.dims:  # so there may be no trip
+            numbers = [dim if isinstance(dim, int) else None for dim in each.dims]
+            secret = max(secret, Secret.NOTHING if numbers == inferred else Secret.RANK)
+    return secret
+
+
+def _for_dead(owner: Node, region: Graph) -> Secret:
+    """Infer a region that never runs as the runtime would, to see what it trips over."""
+    serials = itertools.count()
+
+    def only_rank(value: Value) -> Type:
+        type_ = type_of(value)
+        if isinstance(value, Literal) or not isinstance(type_, TensorType):
+            return type_
+        dims = type_.known_dims and [Symbol(f"d{next(serials)}") for _ in type_.known_dims]
+        return type_.with_dims(dims)
+
+    if isinstance(owner, If | Loop) and _survives(owner, region, type_of):
+        return Secret.NOTHING
+    # ONNX infers no rank for what a loop carries, and from one it can go on to sizes.
+    follows_loop = any(isinstance(node, Loop) for node in postorder(owner.operands))
+    is_rank_safe = isinstance(owner, If | Loop) and _survives(owner, region, only_rank)
+    return Secret.SIZES if is_rank_safe and not follows_loop else Secret.RANK
+
+
+def _survives(owner: If | Loop, region: Graph, told: Callable[[Value], Type]) -> bool:
+    trial = region.clone()
+    captured = captured_by(owner, trial)
+    for pull in trial.inputs:
+        if pull in captured:
+            pull.type = told(captured[pull])
+        elif isinstance(pull.type, TensorType) and pull.type.known_dims:
+            pull.shape = [None] * pull.type.rank
+    errors = loco.apply(*loco.provided_rules(), assume=False).check(trial)
+    return not errors and next(_fragile(trial), None) is None
