@@ -14,6 +14,7 @@ from loco.errors import (
     ShapeError,
 )
 from loco.inference import (
+    Analysis,
     Constraint,
     Context,
     Explanation,
@@ -85,17 +86,23 @@ from loco.types.dtypes import (
 
 if TYPE_CHECKING:
     from loco import formats
+    from loco.dialects.canonical.builder import Builder, Expanded, Var
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("formats", "interpreter", "passes", "rewrite", "text"):
-        raise AttributeError(f"module 'loco' has no attribute {name!r}")
-    return importlib.import_module(f"loco.{name}")  # on first use, to keep start-up short
+    """These load on first use, to keep start-up short."""
+    if name in ("Builder", "Expanded", "Var"):
+        return getattr(importlib.import_module("loco.dialects.canonical.builder"), name)
+    if name in ("formats", "interpreter", "passes", "rewrite", "text"):
+        return importlib.import_module(f"loco.{name}")
+    raise AttributeError(f"module 'loco' has no attribute {name!r}")
 
 
 __all__ = [
     "UNKNOWN",
+    "Analysis",
     "Array",
+    "Builder",
     "Condition",
     "Constraint",
     "Context",
@@ -105,6 +112,7 @@ __all__ = [
     "Dim",
     "Domain",
     "Evaluation",
+    "Expanded",
     "Explanation",
     "Expr",
     "FormatError",
@@ -131,6 +139,7 @@ __all__ = [
     "TensorType",
     "Type",
     "Value",
+    "Var",
     "Visitor",
     "apply",
     "bfloat16",

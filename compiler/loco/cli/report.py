@@ -76,7 +76,11 @@ def ops_without_rules(graph: Graph) -> Counter[str]:
         cls
         for cls in {type(node) for node in nodes}
         if cls.__name__ == "Custom"
-        or not (issubclass(cls, Pull | Push | Literal) or rule_for(cls, rules))
+        or not (
+            issubclass(cls, Pull | Push | Literal)
+            or cls.schema.has_expansion
+            or rule_for(cls, rules)
+        )
     }
     names = (
         [getattr(node, "domain", ""), getattr(node, "op_type", type(node).__name__)]

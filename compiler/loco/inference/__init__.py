@@ -1,5 +1,6 @@
 """Infers dtypes, shapes and small values with pluggable rules. It knows no concrete dialect."""
 
+from loco.inference.analysis import Analysis
 from loco.inference.branches import flag_of, infer_if
 from loco.inference.context import Context
 from loco.inference.contract import Constraint, input_symbols, input_type
@@ -23,6 +24,7 @@ from loco.inference.queries import (
 from loco.inference.rule import Results, ShapeInferenceRule, provided_rules, rule_for
 
 __all__ = [
+    "Analysis",
     "Application",
     "Constraint",
     "Context",

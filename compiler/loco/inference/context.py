@@ -1,45 +1,23 @@
 """What a shape rule can ask and state."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
+import abc
+from collections.abc import Sequence
 from typing import Any
 
 from loco.errors import Declined, ShapeError
-from loco.ir import Evaluation, Graph, Literal, Node, Value
+from loco.ir import Graph, Literal, Node, Value
 from loco.symbolic import Dim, Expr, Reasoner, product
-from loco.symbolic.reasoner import Assume
-from loco.types import Array, DType, Item, TensorType, Type, map_dims
+from loco.types import Array, DType, Item, TensorType, Type
 from loco.types.tensor import array_of
 from loco.types.values import MAX_INTEGER_ITEMS
 
-RegionRunner = Callable[[Graph, Sequence[Type]], list[Type]]
 
+class Context(Reasoner, abc.ABC):
+    """A rule's view of its node's operands. It is also the `Reasoner` for `loco.shapes`."""
 
-class Context(Reasoner):
-    """A rule's view of its node's operands. It is also the `Reasoner` for `loco.shapes`.
-
-    Attributes:
-        is_reusable: Whether the current answer depends on nothing but types and attributes.
-        onlookers: For each node that a rule has looked at, the top graph's nodes that did so.
-    """
-
-    def __init__(
-        self, types: dict[Value, Type], run_region: RegionRunner, *, assume: Assume = True
-    ) -> None:
-        super().__init__(assume=assume)
-        self.is_reusable = True
-        self.types = types
-        self._run_region = run_region
-        self.onlookers: dict[Node, dict[Node, None]] = {}
-        self._serials: dict[Node, list[int]] = {}
-        self._shared_serials: dict[Value, dict[str, int]] = {}
-        self._minting_for: tuple[Node, int] | None = None
-
+    @abc.abstractmethod
     def type_with_items(self, operand: Value) -> Type:
         """The operand's whole type, for a result that has the very same elements."""
-        stored = self.types[operand]
-        return self.facts.cache.get(stored) or self.refine(stored)
 
     def type(self, operand: Value) -> Type:
         """The operand's type, which need not be a tensor."""
@@ -111,10 +89,6 @@ class Context(Reasoner):
             raise Declined("an element is not a constant")
         return items
 
-    def span(self, operand: Value) -> tuple[Dim, Dim] | None:
-        """The operand's least and greatest element in runs where it has any, if known."""
-        return self._tensor(operand).span
-
     def constant(self, operand: Value) -> Array | None:
         """The data of a constant operand of any size, if it is at hand."""
         type_ = self._tensor(operand)
@@ -126,36 +100,6 @@ class Context(Reasoner):
         except Declined:
             return None
 
-    def producer(self, value: Value) -> Node:
-        """The node that makes a value. A rule must ask here, so that an edit there reruns it."""
-        self.is_reusable = False
-        if self._minting_for is not None:
-            self.onlookers.setdefault(value.node, {})[self._minting_for[0]] = None
-        return value.node
-
-    def fresh_for(self, value: Value, what: str, high: Dim | None = None) -> Dim:
-        """Like `fresh`, but every rule that asks `what` of the same value gets the same symbol."""
-        graph = self.producer(value).graph
-        if graph is None or graph.owner is not None:  # in a loop it may differ on each trip
-            return self.fresh(0, high)
-        serials = self._shared_serials.setdefault(value, {})
-        if what not in serials:
-            serials[what] = super()._next_serial()
-        return self._mint(serials[what], 0, high)
-
-    def stored(self, result: Value, dims: Sequence[Dim | None]) -> tuple[Dim, ...]:
-        """The dims of a result of which there is only a file's word; None is one that it left open.
-
-        Each is a reported assumption, or a new symbol where that may not be made.
-        """
-        self.is_reusable = False
-        return tuple(
-            dim
-            if dim is not None and self.trust(f"{result.label}_dim{axis}", dim)
-            else self.fresh()
-            for axis, dim in enumerate(dims)
-        )
-
     def rearranged(self, operand: Value, dims: Sequence[Dim] | None) -> TensorType:
         """The type of a result that holds each of the operand's elements, and no others."""
         source = self._tensor(operand)
@@ -165,61 +109,27 @@ class Context(Reasoner):
         """A new symbol for each of `rank` axes."""
         return tuple([self.fresh() for _ in range(rank)])
 
+    @abc.abstractmethod
+    def fresh_for(self, value: Value, what: str, high: Dim | None = None) -> Dim:
+        """Like `fresh`, but every rule that asks `what` of the same value gets the same symbol."""
+
+    @abc.abstractmethod
+    def stored(self, result: Value, dims: Sequence[Dim | None]) -> tuple[Dim, ...]:
+        """The dims of a result of which there is only a file's word; None is one that it left open.
+
+        Each is a reported assumption, or a new symbol where that may not be made.
+        """
+
+    @abc.abstractmethod
     def call(self, region: Graph, arguments: Sequence[Type]) -> list[Type]:
         """Infer a region that is sure to run, and return the types of its outputs."""
-        return self._run_region(region, arguments)
 
-    def refine(self, type_: Type) -> Type:
-        """The type, simplified by everything that is known now."""
-        refined: Type | None = self.facts.cache.get(type_)
-        if refined is None:
-            simplify, refined = self.facts.simplify, type_
-            formulas = type_.expressions if isinstance(type_, TensorType) else None
-            if formulas is None or (formulas and tuple(map(simplify, formulas)) != formulas):
-                refined = map_dims(type_, simplify)
-            self.facts.cache[type_] = refined
-        return refined
-
-    def mint_for(self, node: Node, *, anew: bool = False) -> None:
-        """For the engine: a node gets the same symbols each time it runs, unless `anew`."""
-        self.minted = []
-        self._minting_for = node, len(self._serials.get(node, ())) if anew else 0
-
-    def forget(self, node: Node) -> None:
-        """For the engine: the node has left the graph."""
-        self._serials.pop(node, None)
-        for result in node.results:
-            self._shared_serials.pop(result, None)
-
-    def _next_serial(self) -> int:
-        if self._minting_for is None:
-            return super()._next_serial()
-        node, skipped = self._minting_for
-        serials = self._serials.setdefault(node, [])
-        while skipped + len(self.minted) >= len(serials):
-            serials.append(super()._next_serial())
-        return serials[skipped + len(self.minted)]
+    @abc.abstractmethod
+    def producer(self, value: Value) -> Node:
+        """The node that makes a value. A rule must ask here, so that an edit there reruns it."""
 
     def _tensor(self, operand: Value) -> TensorType:
-        stored = self.types[operand]
-        type_ = self.facts.cache.get(stored) or self.refine(stored)
+        type_ = self.type_with_items(operand)
         if not isinstance(type_, TensorType):
             raise ShapeError(f"{operand.label} must be a tensor, not {type_}")
         return type_
-
-
-class SymbolicEvaluation(Evaluation):
-    """Runs a kernel on the elements that inference knows."""
-
-    def __init__(self, context: Context, results: Sequence[Type]) -> None:
-        super().__init__(context, results)
-        self._context = context
-
-    def __getitem__(self, operand: Value) -> Array:
-        type_ = self._context.type_with_items(operand)
-        if not isinstance(type_, TensorType):
-            raise Declined("only tensors have elements")
-        return array_of(type_)
-
-    def tensor(self, operand: Value) -> TensorType:
-        return self._context.tensor(operand)

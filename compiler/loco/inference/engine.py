@@ -1,23 +1,27 @@
-"""Runs rules over nodes in order, reusing answers."""
+"""The one place that picks a node's rule, written or derived, and reuses its answers."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from loco.errors import Declined, LimitError, LocoError, RuleError, ShapeError
-from loco.inference.context import Context
+from loco.inference.contract import input_symbols
+from loco.inference.expansion import Expansion, builder_class
 from loco.inference.results import (
     ProtocolError,
+    lacks_elements,
     one_per_result,
     settled,
     with_elements,
     within_budget,
 )
-from loco.inference.rule import ShapeInferenceRule, rule_for
-from loco.ir import Graph, Literal, Node, Op, Pull, Push, Value, walk
+from loco.inference.rule import PROVIDED, ShapeInferenceRule, rule_for, rules_about
+from loco.inference.workspace import Workspace
+from loco.ir import MAX_NESTING, Graph, Literal, Node, Op, Pull, Push, Value, walk
+from loco.ir.location import culprit
 from loco.symbolic import ExpressionTooLargeError, equal
 from loco.symbolic.naming import spelt_formula
 from loco.symbolic.reasoner import Assume, Statement
-from loco.types import UNKNOWN, OpaqueType, TensorType, Type, meet
+from loco.types import UNKNOWN, OpaqueType, TensorType, Type, expressions_in, meet
 
 FAILED = OpaqueType("failed")
 """The type of every value at or after an error, so that one fault is reported once."""
@@ -40,28 +44,44 @@ class Engine:
     """Gives each value a type, using the facts that the nodes before it have stated.
 
     Attributes:
-        types: As inferred. Facts that came later may simplify them: see `Context.refine`.
+        types: As inferred. Facts that came later may simplify them: see `Workspace.refine`.
         statements: What each node of the top graph has added to the facts.
         times: The facts' time after each node that added to them.
         visits: The rule runs that have not yet been checked against later facts.
         has_economised: Whether the prover has had to give up for want of effort.
     """
 
-    def __init__(self, rules: Sequence[ShapeInferenceRule], *, assume: Assume) -> None:
+    def __init__(
+        self,
+        rules: Sequence[ShapeInferenceRule],
+        *,
+        assume: Assume,
+        workspace: Callable[..., Workspace] = Workspace,
+    ) -> None:
         self.rules = rules
-        self.types: dict[Value, Type] = {}
-        self.context = Context(self.types, self._run_region, assume=assume)
-        self.onlookers = self.context.onlookers
+        self.context = workspace(self._run_region, assume=assume)
+        self.types = self.context.types
         self.errors: dict[Node, ShapeError] = {}
         self.statements: dict[Node, list[Statement]] = {}
         self.times: dict[Node, int] = {}
         self.visits: list[Visit] = []
-        self._rule_by_class: dict[type, ShapeInferenceRule | None] = {}
+        self._rule_by_class: dict[tuple[type, bool], ShapeInferenceRule | None] = {}
         self._type_of = self.types.__getitem__
-        self._depth = 0
+        self._depth = self._expansions = 0
         self._reserve: float = RESERVE_EFFORT
         self.has_economised = False
         self._region_runs: dict[Graph, int] = {}
+
+    @classmethod
+    def for_graph(
+        cls, graph: Graph, rules: Sequence[ShapeInferenceRule], *, assume: Assume
+    ) -> "Engine":
+        """An engine that knows a graph's input symbols and what is declared of them."""
+        engine = cls(rules, assume=assume)
+        graph.check_declared()
+        engine.context.facts.order = input_symbols(graph)
+        engine.context.declare(graph.declared)
+        return engine
 
     def key(self, node: Node) -> Hashable:
         """Nodes with equal keys have equal results, as long as the facts stay the same."""
@@ -100,7 +120,8 @@ class Engine:
         try:
             answer = self.infer(node) if self._depth else self.visit(node)
         finally:
-            is_reusable, context.is_reusable = context.is_reusable, outer
+            is_reusable = context.is_reusable
+            context.is_reusable = outer and (is_reusable or not self._expansions)
         # The cache is replaced when facts change, so an answer that changed them is never reused.
         is_pure = cache is context.facts.cache and len(context.minted) == minted
         if is_pure and is_reusable and node not in self.errors:
@@ -140,11 +161,16 @@ class Engine:
                 return (FAILED,) * len(node.results)
         if node.schema.region_names:
             self.forget_regions(node)
-        rule = self._rule_for(type(node))
+        rule = self.rule_for(node)
         facts, allowance = context.facts, min(RULE_EFFORT + self._reserve, MAX_RULE_EFFORT)
         outer, facts.effort = facts.effort, allowance
         try:
-            results = self._builtin(node) if rule is None else self._by_rule(rule, node)
+            if rule is not None:
+                results = self._by_rule(node)
+            elif node.schema.has_expansion and not isinstance(node, Literal):
+                results = self._by_expansion(node)
+            else:
+                results = self._builtin(node)
             return [settled(type_, context) for type_ in results]
         except ShapeError as error:
             self._locate(error, node)
@@ -154,7 +180,9 @@ class Engine:
         except Exception as error:
             if isinstance(error, LocoError):
                 raise
-            raise _blame(rule, node, error) from error
+            method = rule and rule.method_for(type(node))
+            where = f"{type(rule).__name__}.{method.__name__}" if method else "inference"
+            raise _blame(where, node, error) from error
         finally:
             self._reserve = max(self._reserve - max(allowance - facts.effort - RULE_EFFORT, 0), 0)
             self.has_economised |= facts.effort <= 0
@@ -163,25 +191,148 @@ class Engine:
     def forget_regions(self, node: Node) -> None:
         """Drop the types inside a node's regions."""
         for region in node.regions:
-            for inner in walk(region):
-                for value in inner.results:
-                    self.types.pop(value, None)
+            self.forget_region(region)
 
-    def _rule_for(self, cls: type[Node]) -> ShapeInferenceRule | None:
-        if cls not in self._rule_by_class:
-            self._rule_by_class[cls] = None if cls in (Pull, Push) else rule_for(cls, self.rules)
-        return self._rule_by_class[cls]
+    def forget_region(self, region: Graph) -> None:
+        """Drop the types inside a graph."""
+        for inner in walk(region):
+            for value in inner.results:
+                self.types.pop(value, None)
+                self.context.aliases.pop(value, None)
 
-    def _by_rule(self, rule: ShapeInferenceRule, node: Node) -> Sequence[Type]:
+    def rule_for(self, node: Node) -> ShapeInferenceRule | None:
+        """The rule that is written for a node. What an expansion builds gets its dialect's."""
+        key = cls, is_inner = type(node), self._expansions > 0
+        if key not in self._rule_by_class:
+            rules = [*self.rules, PROVIDED] if is_inner else self.rules
+            self._rule_by_class[key] = None if cls in (Pull, Push) else rule_for(cls, rules)
+        return self._rule_by_class[key]
+
+    def by_written_rule(self, node: Node) -> Sequence[Type]:
+        """The types that the written rule gives a node, without their elements."""
+        rule, context = self.rule_for(node), self.context
+        if rule is None:
+            raise Declined(f"{type(node).__name__} has no written rule")
         try:
-            answer = rule.visit(node, self.context)
+            answer = rule.visit(node, context)
         except (Declined, ExpressionTooLargeError):
-            answer = rule.declined(node, self.context)
-        context = self.context
-        results = [
-            context.refine(within_budget(node, t, context)) for t in one_per_result(node, answer)
-        ]
-        return with_elements(node, results, context)
+            answer = rule.declined(node, context)
+        results = one_per_result(node, answer)
+        return [context.refine(within_budget(node, type_, context)) for type_ in results]
+
+    def _by_rule(self, node: Node) -> Sequence[Type]:
+        results, schema = self.by_written_rule(node), node.schema
+        if not lacks_elements(node, results):
+            return results
+        if schema.has_kernel:
+            return with_elements(node, results, self.context)
+        known = (getattr(self.types[operand], "items", None) for operand in node.operands)
+        if schema.has_expansion and not schema.region_names and any(known):
+            return self._with_derived_elements(node, results)
+        return results
+
+    def _with_derived_elements(self, node: Node, results: Sequence[Type]) -> Sequence[Type]:
+        try:
+            with self.context.supposing():  # the written rule has the last word on conditions
+                derived = self._by_expansion(node)
+        except ShapeError:
+            return results
+        pairs = zip(results, derived, strict=True)
+        return [new if getattr(new, "plain", None) is old else old for old, new in pairs]
+
+    def _by_expansion(self, node: Node) -> Sequence[Type]:
+        try:
+            expansion = self.expand(node)
+        except Declined:
+            fallback = next(iter(rules_about(type(node), [*self.rules, PROVIDED])), PROVIDED)
+            is_its_own = fallback.recognize(node.dialect)
+            return one_per_result(
+                node, (fallback if is_its_own else PROVIDED).declined(node, self.context)
+            )
+        return [UNKNOWN if value is None else expansion.types[value] for value in expansion.results]
+
+    def expand(
+        self, node: Node, build: Callable[["Engine", Node], Expansion] | None = None
+    ) -> Expansion:
+        """Build a node's expansion on the side. What that states counts as the node's own."""
+        if self._expansions >= MAX_NESTING:
+            raise RuleError(f"{node} expands into itself, or more than {MAX_NESTING} deep")
+        self._expansions += 1
+        try:
+            return (build or builder_class().expansion_of)(self, node)
+        except ShapeError as error:
+            # The fault is the node's, whose operands the user knows.
+            inner, error.node, place = error.node, None, culprit(error)
+            if inner is not None or place is not None:
+                what = (
+                    "its expansion"
+                    if inner is None
+                    else f"{type(inner).__name__}, in its expansion"
+                )
+                error.notes.append(f"found by {what}{f' at {place}' if place else ''}")
+            self._locate(error, node)
+            raise
+        except LocoError:
+            raise
+        except Exception as error:
+            raise _blame(f"{type(node).__name__}.expand", node, error) from error
+        finally:
+            self._expansions -= 1
+
+    def reusable_expansion(
+        self, node: Node, build: Callable[["Engine", Node], Expansion]
+    ) -> tuple[Expansion, bool]:
+        """Like `expand`, and whether it serves all nodes with that key. Failing states nothing."""
+        context, facts = self.context, self.context.facts
+        key: Hashable = Expansion, self.key(node)
+        try:
+            is_plain = (
+                len(set(node.operands)) == len(node.operands) and not node.schema.region_names
+            )
+            if is_plain and key in facts.cache:
+                return facts.cache[key], True
+        except TypeError:  # an attribute cannot be hashed
+            is_plain = False
+        cache, start, minted = facts.cache, facts.time, len(context.minted)
+        outer, context.is_reusable = context.is_reusable, is_plain
+        try:
+            expansion = self.expand(node, build)
+            is_pure = context.is_reusable and cache is facts.cache and len(context.minted) == minted
+        except LocoError:
+            facts.seek(start)
+            raise
+        finally:
+            context.is_reusable = outer and (context.is_reusable or not self._expansions)
+        if is_pure:
+            cache[key] = expansion
+        return expansion, is_pure
+
+    def extend(self, node: Node) -> None:
+        """Infer a node that a builder has added, and raise its error."""
+        facts, self._depth = self.context.facts, self._depth + 1
+        start, count = facts.time, len(self.context.statements)
+        if self._depth == 1:
+            self._region_runs = {}
+        try:
+            self.sweep([node])
+        except ShapeError:
+            facts.seek(start)
+            del self.context.statements[count:]
+            raise
+        finally:
+            self._depth -= 1
+
+    def admit_input(self, pull: Pull) -> None:
+        """Infer an input that a builder has added. Its symbols are the youngest."""
+        order = self.context.facts.order
+        for expr in expressions_in(pull.type):
+            for symbol in expr.symbols:
+                order.setdefault(symbol, len(order))
+        self.extend(pull)
+
+    def bind(self, value: Value, type_: Type) -> None:
+        """Give a type to an input of a region."""
+        self.types[value] = settled(type_, self.context)
 
     def _builtin(self, node: Node) -> Sequence[Type]:
         if isinstance(node, Pull):
@@ -202,11 +353,7 @@ class Engine:
         for axis, dim in enumerate(dims or ()):
             formula = spelt_formula(dim)
             is_open = formula is not None and context.decide(equal(dim, formula)) is None
-            if (
-                formula is not None
-                and is_open
-                and context.trust(f"{pull.label}_dim{axis}", formula)
-            ):
+            if formula is not None and is_open and context.trust(pull, axis, formula):
                 context.facts.learn(equal(dim, formula))
 
     def _run_region(self, region: Graph, arguments: Sequence[Type]) -> list[Type]:
@@ -220,7 +367,7 @@ class Engine:
                 f"region more than {MAX_REGION_RUNS} times"
             )
         for pull, type_ in zip(inputs, arguments, strict=True):
-            self.types[pull] = settled(type_, self.context)
+            self.bind(pull, type_)
         for push in region.outputs:  # a trial that fails must not look complete
             self.types.pop(push, None)
         self._depth += 1
@@ -238,13 +385,11 @@ class Engine:
             error.notes.append(f"inside {node}")
 
 
-def _blame(rule: ShapeInferenceRule | None, node: Node, error: Exception) -> RuleError:
-    method = rule and rule.method_for(type(node))
-    culprit = f"{type(rule).__name__}.{method.__name__}" if method else "inference"
+def _blame(where: str, node: Node, error: Exception) -> RuleError:
     what = (
         str(error)
         if isinstance(error, ProtocolError)
         else f"raised {type(error).__name__}: {error}"
     )
     place = f"{node.location}: " if node.location else ""
-    return RuleError(f"{place}{node}: {culprit} {what}")
+    return RuleError(f"{place}{node}: {where} {what}")

@@ -5,11 +5,9 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from loco.errors import Declined, LocoError
-from loco.inference.context import Context
 from loco.inference.engine import FAILED, Engine
 from loco.inference.origins import Origin, Place, Tracer, mention, upstream_of
 from loco.inference.queries import type_of
-from loco.inference.rule import rule_for
 from loco.inference.state import inference_of
 from loco.inference.tagging import numbers_in
 from loco.ir import BUILTIN, Node, Pull, Push, Value
@@ -81,21 +79,23 @@ def _loss(engine: Engine, value: Value) -> tuple[Node, str]:
         if node in engine.errors:
             return node, engine.errors[node].reason
         has_failed = engine.types[value] is FAILED
-        rule = rule_for(type(node), engine.rules)
-        if rule is None and not has_failed and not isinstance(node, Pull | Push):
+        rule = engine.rule_for(node)
+        is_ruled = rule is not None or node.schema.has_expansion
+        if not is_ruled and not has_failed and not isinstance(node, Pull | Push):
             return node, f"no rule was given for this op of the dialect {node.dialect.name!r}"
         lost = [other for other in upstream_of(value) if _is_lost(engine, other)]
         if not lost:
             break
         value = next((other for other in lost if engine.types[other] is FAILED), lost[0])
-    if rule is None:
+    if not is_ruled:
         return node, "it has no declared shape"
     if node.regions:
         return node, "the paths through it do not agree on a rank"
-    operands = {operand: engine.context.type_with_items(operand) for operand in node.operands}
+    trial = Engine(engine.rules, assume=True)
+    trial.types.update({value: engine.context.type_with_items(value) for value in node.operands})
     reason = "its rule gives no rank"
     try:
-        rule.visit(node, Context(operands, lambda region, arguments: []))
+        trial.expand(node) if rule is None else rule.visit(node, trial.context)
     except LocoError as error:
         reason = str(error)
     given = ", ".join(str(engine.context.type(operand)) for operand in node.operands[:4])

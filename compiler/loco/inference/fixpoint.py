@@ -5,7 +5,6 @@ from collections.abc import Hashable, Sequence
 
 from loco.errors import RuleError, ShapeError
 from loco.inference.engine import FAILED, Engine, Visit
-from loco.inference.rule import rule_for
 from loco.ir import Graph, Node, Value
 from loco.symbolic import Dim, Expr, Symbol, symbols_of
 from loco.types import TensorType, Type, meet
@@ -32,7 +31,7 @@ def settle(engine: Engine, graph: Graph) -> set[Node]:
         reruns.update(gainers.keys())
         node, count = reruns.most_common(1)[0]
         if count > MAX_RERUNS:
-            rule = type(rule_for(type(node), engine.rules)).__name__
+            rule = type(engine.rule_for(node)).__name__
             raise RuleError(f"{node}: {rule} never settles: it still changes after {count} runs")
         keys = {_hashable_key(engine, node) for node in gainers}
         twins = {node for node in graph.nodes if _hashable_key(engine, node) in keys}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from fractions import Fraction
 
-from loco.inference.context import Context
+from loco.inference.workspace import Workspace
 from loco.ir import Node
 from loco.symbolic import Dim, Expr, Symbol, product
 from loco.symbolic.bounds import interval
@@ -17,7 +17,7 @@ MAX_ELEMENTS = 2**30 - 1
 _MAX_NODES_SEARCHED = 64
 
 
-def fits(context: Context, node: Node, item: Expr, dtype: DType) -> bool:
+def fits(context: Workspace, node: Node, item: Expr, dtype: DType) -> bool:
     """Whether the dtype holds an element that `node` computes. That may take an assumption."""
     low, high = dtype.limits
     if high < MAX_ELEMENTS:
@@ -33,7 +33,7 @@ def fits(context: Context, node: Node, item: Expr, dtype: DType) -> bool:
     )
 
 
-def _measured_counts(context: Context, node: Node) -> Iterator[Expr]:
+def _measured_counts(context: Workspace, node: Node) -> Iterator[Expr]:
     """The element counts of the tensors from whose sizes a node's operands are computed."""
     pending, seen = list(node.operands), set(node.operands)
     while pending and len(seen) < _MAX_NODES_SEARCHED:
@@ -42,9 +42,7 @@ def _measured_counts(context: Context, node: Node) -> Iterator[Expr]:
         if not isinstance(type_, TensorType) or not type_.expressions:
             continue
         if type_.items is not None:
-            earlier = [
-                x for x in context.producer(value).operands if x not in seen and x in context.types
-            ]
+            earlier = [x for x in context.sources(value) if x not in seen]
             seen.update(earlier)
             pending += earlier
         elif isinstance(count := product(type_.known_dims or ()), Expr):
@@ -54,7 +52,7 @@ def _measured_counts(context: Context, node: Node) -> Iterator[Expr]:
 class _Ceilings:
     """Bounds formulas, given that no size, and none of some counts, passes `MAX_ELEMENTS`."""
 
-    def __init__(self, context: Context, counts: list[Expr]) -> None:
+    def __init__(self, context: Workspace, counts: list[Expr]) -> None:
         self._facts, self._counts = context.facts, counts
         self._volumes = [
             (monomial, Fraction(MAX_ELEMENTS, coefficient))

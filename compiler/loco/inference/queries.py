@@ -73,10 +73,9 @@ def type_of(value: Value) -> Type:
     """All that is known of a value. It is `UNKNOWN` before inference, or if an edit reaches it."""
     if not isinstance(value, Value):
         raise GraphError(f"{value} is not a value; a node with several has them in `results`")
-    if _deputies and value.node.graph is not None:
-        *_, root = enclosing_graphs(value.node.graph)
-        if root in _deputies:
-            return _deputies[root](value)
+    for graph in enclosing_graphs(value.node.graph) if _deputies and value.node.graph else ():
+        if graph in _deputies:
+            return _deputies[graph](value)
     inference = inference_of(value.node.graph)
     return UNKNOWN if inference is None else inference.type_of(value)
 

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from loco.errors import Declined, ShapeError
-from loco.inference.context import Context, SymbolicEvaluation
 from loco.inference.overflow import fits
+from loco.inference.workspace import SymbolicEvaluation, Workspace
 from loco.ir import Node
 from loco.symbolic import Dim, Expr, ExpressionTooLargeError, Symbol
 from loco.types import (
@@ -53,13 +53,16 @@ def one_per_result(node: Node, answer: Any) -> Sequence[Type]:
     return results[:count]
 
 
-def with_elements(node: Node, results: Sequence[Type], context: Context) -> Sequence[Type]:
+def lacks_elements(node: Node, results: Sequence[Type]) -> bool:
+    """Whether all results are small tensors whose elements could be worked out, and are not."""
+    if node.is_random or node.has_effects or not results:
+        return False
+    return all(isinstance(r, TensorType) and r.is_small and r.items is None for r in results)
+
+
+def with_elements(node: Node, results: Sequence[Type], context: Workspace) -> Sequence[Type]:
     """Add the elements of small results, by running the node's kernel on symbolic arrays."""
-    if type(node).compute is Node.compute or node.is_random or node.has_effects:
-        return results
-    wanted = [r for r in results if isinstance(r, TensorType) and r.is_small and r.items is None]
-    if not wanted or len(wanted) != len(results):
-        return results
+    wanted = cast("Sequence[TensorType]", results)
     try:
         with np.errstate(all="ignore"):
             answer = node.compute(SymbolicEvaluation(context, results))
@@ -80,7 +83,7 @@ def with_elements(node: Node, results: Sequence[Type], context: Context) -> Sequ
 
 
 def _without_overflow(
-    node: Node, items: tuple[Item, ...], dtype: DType, context: Context
+    node: Node, items: tuple[Item, ...], dtype: DType, context: Workspace
 ) -> tuple[Item, ...]:
     """The elements, less any new formula whose value may have wrapped around."""
     held: set[Item] = set()
@@ -98,7 +101,7 @@ def _without_overflow(
     )
 
 
-def settled(type_: Type, context: Context) -> Type:
+def settled(type_: Type, context: Workspace) -> Type:
     """Simplify a type, and give a symbol to whatever has no formula worth keeping."""
     type_ = context.refine(type_)
     if not isinstance(type_, TensorType) or type_.known_dims is None:
@@ -135,7 +138,7 @@ def settled(type_: Type, context: Context) -> Type:
     return type_ if kept == type_.items else type_.with_items(kept)
 
 
-def within_budget(node: Node, type_: Type, context: Context) -> Type:
+def within_budget(node: Node, type_: Type, context: Workspace) -> Type:
     """Give a symbol to each new size that would make every later node slow.
 
     That is any but a plain sum if the prover has run out of effort on this node, and a sum that
@@ -165,7 +168,7 @@ def _is_unwieldy(expr: Expr) -> bool:
     return not expr.is_linear
 
 
-def _settled_dim(dim: Dim, context: Context) -> Dim:
+def _settled_dim(dim: Dim, context: Workspace) -> Dim:
     if not isinstance(dim, Expr):
         return dim
     if _is_unwieldy(dim):

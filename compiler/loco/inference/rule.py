@@ -36,14 +36,28 @@ class ShapeInferenceRule(Visitor[Results]):
         return [UNKNOWN] * len(node.results)
 
 
-def rule_for(cls: type[Node], rules: Sequence[ShapeInferenceRule]) -> ShapeInferenceRule | None:
-    """The first rule for the class's own dialect that handles it, or else one for a base class."""
-    own = [rule for rule in rules if rule.recognize(cls.dialect)]
-    return next((rule for rule in (*own, *rules) if rule.method_for(cls)), None)
+class _Provided(ShapeInferenceRule):
+    """Stands for whichever rule a node's own dialect provides when the node is inferred."""
+
+
+PROVIDED = _Provided()
 
 
 def provided_rules() -> list[ShapeInferenceRule]:
-    """The rule that each loaded dialect provides, with overrides ahead of what they subclass."""
-    services = [dialect.service(ShapeInferenceRule) for dialect in Dialect.by_name.values()]
-    rules = {type(rule): rule for rule in services if rule is not None}
-    return sorted(rules.values(), key=lambda rule: -len(type(rule).__mro__))
+    """Rules that give each op the rule that its dialect provides, or that of a base class."""
+    return [PROVIDED]
+
+
+def rules_about(cls: type[Node], rules: Sequence[ShapeInferenceRule]) -> list[ShapeInferenceRule]:
+    """The rules in the order in which they are asked about a class: its own dialect's first."""
+    dialects = dict.fromkeys(
+        vars(base)["dialect"] for base in cls.__mro__ if "dialect" in vars(base)
+    )
+    provided = [rule for dialect in dialects if (rule := dialect.service(ShapeInferenceRule))]
+    given = [each for rule in rules for each in (provided if rule is PROVIDED else [rule])]
+    return sorted(given, key=lambda rule: not rule.recognize(cls.dialect))
+
+
+def rule_for(cls: type[Node], rules: Sequence[ShapeInferenceRule]) -> ShapeInferenceRule | None:
+    """The rule that is written for a class, or for a base class, if there is one."""
+    return next((rule for rule in rules_about(cls, rules) if rule.method_for(cls)), None)

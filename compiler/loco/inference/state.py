@@ -27,17 +27,13 @@ class Inference:
     @collector_paused()
     def __init__(self, graph: Graph, rules: Sequence[ShapeInferenceRule], assume: Assume) -> None:
         self.graph = graph
-        self.engine = Engine(rules, assume=assume)
+        self.engine = Engine.for_graph(graph, rules, assume=assume)
         self._settings = _settings(rules, assume)
         self._edited: dict[Node | None, None] = {}
         self._stale: set[Node] = set()
         self._unexplored: list[Node | None] = []
         self._is_all_stale = False
-        context = self.engine.context
-        context.facts.order = input_symbols(graph)
-        graph.check_declared()
-        context.declare(graph.declared)
-        declared_time = context.facts.time
+        declared_time = self.engine.context.facts.time
         self.engine.sweep(graph.nodes)
         self._positions = {node: node.position for node in self.engine.statements}
         self._staters = list(self._positions)
@@ -60,6 +56,13 @@ class Inference:
             return inference
         cautious._settings, cautious._is_resumable = inference._settings, False
         return cautious
+
+    def handed_over(self) -> Engine:
+        """The engine, for a builder that goes on from here. Raises the graph's first error."""
+        for error in self.engine.errors.values():
+            raise error
+        self.engine.context.stop_crediting()
+        return self.engine
 
     def _has_doubtful_errors(self) -> bool:
         return bool(self.engine.errors) and self.engine.context.has_doubts
@@ -169,7 +172,7 @@ class Inference:
                     heapq.heappush(queue, (node.position, len(queued), node))
 
         for node in edited:
-            enqueue([node, *engine.onlookers.pop(node, ())])
+            enqueue([node, *engine.context.dependents.pop(node, ())])
         self._drop(node for node in edited if node.graph is not graph)
         while queue:
             node = heapq.heappop(queue)[2]

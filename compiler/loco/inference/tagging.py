@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from loco.errors import LocoError, ShapeError
-from loco.inference.context import Context
 from loco.inference.engine import Engine
+from loco.inference.workspace import Workspace
 from loco.ir import Node, Value
 from loco.symbolic import Claim, Condition, Dim, Expr, Symbol, substitute, symbols_of
 from loco.types import FloatSize, TensorType, Type, expressions_in
@@ -101,7 +101,7 @@ def _sources(
     return [source for answer in answers for source in answer or ()]
 
 
-class _Probe(Context):
+class _Probe(Workspace):
     """One run of a rule with a new symbol, a tag, in place of each number in some operands.
 
     Every question is answered for the real numbers, so that the rule takes the path that it took
@@ -115,9 +115,9 @@ class _Probe(Context):
         parts: dict[int, Part],
         is_tagged: Callable[[Part, Dim], bool],
     ) -> None:
-        self._engine, self._node = Engine(engine.rules, assume=True), node
-        super().__init__(self._engine.types, lambda region, arguments: [])
-        self._engine.context = self
+        super().__init__(lambda region, arguments: [])
+        self._engine = Engine(engine.rules, assume=True, workspace=lambda *_, **__: self)
+        self._node = node
         self._real, self._is_tagged = engine.context, is_tagged
         self._numbers: dict[Symbol, Dim] = {}
         self._places: dict[Symbol, Source] = {}
@@ -186,4 +186,5 @@ class _Probe(Context):
         self.compared.append((first, second))
 
     def ints(self, operand: Value) -> tuple[int, ...]:
-        return self._real.ints(operand)
+        source = self.original(operand)
+        return self._real.ints(source) if source in self._real.types else super().ints(operand)

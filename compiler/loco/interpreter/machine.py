@@ -1,39 +1,16 @@
 """Computes one node at a time: its shape rule on the real sizes, and then its kernel."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from loco.errors import Declined, LocoError, RuleError, ShapeError
-from loco.inference import Context, ShapeInferenceRule, rule_for
-from loco.inference.results import one_per_result
-from loco.ir import Evaluation, Graph, Literal, Node, Value
-from loco.types import UNKNOWN, Array, DType, Tensor, TensorType, Type
-
-_MAX_REMEMBERED = 4096
-
-
-class _DataContext(Context):
-    """A rule's view of a run, in which every operand is a constant."""
-
-    def __init__(self, types: dict[Value, Type], arrays: dict[Value, Array]) -> None:
-        super().__init__(types, _no_regions, assume=False)
-        self._arrays = arrays
-
-    def constant(self, operand: Value) -> Array:
-        self.is_reusable = False
-        return self._arrays[operand]
-
-    def type_with_items(self, operand: Value) -> Type:
-        type_ = self.tensor(operand)
-        if not type_.is_small:
-            return type_
-        return type_.with_items(Tensor(self.constant(operand)).type.items)
-
-
-def _no_regions(region: Graph, arguments: Sequence[Type]) -> NoReturn:
-    raise Declined("a region's types are not needed to run it")
+from loco.inference import ShapeInferenceRule
+from loco.inference.concrete import ConcreteInference
+from loco.interpreter.plan import Step, steps_for
+from loco.ir import Evaluation, Graph, Node, Pull, Value
+from loco.types import UNKNOWN, Array, DType, TensorType, Type
 
 
 class Machine:
@@ -44,11 +21,9 @@ class Machine:
     """
 
     def __init__(self, rules: Sequence[ShapeInferenceRule]) -> None:
-        self.arrays: dict[Value, Array] = {}
-        self.types: dict[Value, Type] = {}
-        self.context = _DataContext(self.types, self.arrays)
-        self._rules = rules
-        self._answers: dict[Hashable, Sequence[Type]] = {}
+        self._inference = inference = ConcreteInference(rules)
+        self.arrays: dict[Value, Array] = inference.arrays
+        self.types, self.context = inference.types, inference.context
 
     def store(self, value: Value, array: Array, like: Type) -> None:
         """Give a value its array, and the dtype, domain and layout of `like`."""
@@ -60,11 +35,14 @@ class Machine:
     def compute(self, node: Node) -> None:
         """Store the results of a node whose operands are stored. Its kernel may decline."""
         try:
-            results = self.result_types(node)
-            answer = node.compute(_Run(self, results))
-            arrays = _one_array_per_result(node, answer, results)
-            for value, array, type_ in zip(node.results, arrays, results, strict=True):
-                self.store(value, array, type_)
+            schema = node.schema
+            try:
+                if schema.has_kernel or not schema.has_expansion:
+                    return self._by_kernel(node)
+            except Declined:
+                if not schema.has_expansion:
+                    raise
+            self._by_expansion(node)
         except ShapeError as error:
             if error.node is None:
                 error.node, error.location = node, node.location
@@ -75,40 +53,64 @@ class Machine:
         except Exception as error:
             raise RuleError(f"{place_of(node)} raised {type(error).__name__}: {error}") from error
 
-    def call(self, region: Graph, arguments: Sequence[Array]) -> list[Array]:
-        """Run a region."""
-        raise Declined("regions are run only as part of a graph")
-
-    def result_types(self, node: Node) -> Sequence[Type]:
-        """What the node's rule makes of its stored operands."""
-        if isinstance(node, Literal):
-            return (node.tensor.type,)
-        key: Hashable = (node.schema.signature(node), *map(self.types.__getitem__, node.operands))
-        try:
-            if key in self._answers:
-                return self._answers[key]
-        except TypeError:  # an attribute cannot be hashed
-            return self._ask_rule(node)
-        self.context.is_reusable = True
-        results = self._ask_rule(node)
-        if self.context.is_reusable:
-            if len(self._answers) == _MAX_REMEMBERED:  # a growing loop makes every key new
-                self._answers.clear()
-            self._answers[key] = results
+    def perform(self, steps: Sequence[Step], wanted: Sequence[Value]) -> list[Array]:
+        """Run the steps of a graph whose inputs are stored."""
+        arrays = self.arrays
+        for node, expired in steps:
+            if not isinstance(node, Pull):
+                self.compute(node)
+            for value in expired:
+                del arrays[value]
+        results = [arrays[value] for value in wanted]
+        for value in wanted:
+            arrays.pop(value, None)
         return results
 
-    def _ask_rule(self, node: Node) -> Sequence[Type]:
-        context = self.context
-        rule = rule_for(type(node), self._rules)
-        if rule is None:
-            return (UNKNOWN,) * len(node.results)
-        context.minted, context.statements = [], []
-        with context.facts.scope():
-            try:
-                answer = rule.visit(node, context)
-            except Declined:
-                answer = rule.declined(node, context)
-            return [context.refine(type_) for type_ in one_per_result(node, answer)]
+    def call(self, region: Graph, arguments: Sequence[Array]) -> list[Array]:
+        """Run a region."""
+        for pull, array in zip(region.inputs, arguments, strict=True):
+            self.store(pull, array, self.labels_of(pull))
+        return self.perform(self.schedule(region), region.outputs)
+
+    def schedule(self, region: Graph) -> list[Step]:
+        """The steps that compute a region's outputs."""
+        return steps_for(region, region.outputs)
+
+    def labels_of(self, value: Value) -> Type:
+        """What arrays cannot tell of a value that enters or leaves a region."""
+        return UNKNOWN
+
+    def _by_kernel(self, node: Node) -> None:
+        if node.schema.region_names:
+            results: Sequence[Type] = list(map(self.labels_of, node.results))
+        else:
+            results = self._inference.results(node)
+        arrays = _one_array_per_result(node, node.compute(_Run(self, results)), results)
+        for value, array, type_ in zip(node.results, arrays, results, strict=True):
+            self.store(value, array, type_)
+
+    def _by_expansion(self, node: Node) -> None:
+        if self._inference.has_rule(node) and not node.schema.region_names:
+            self._inference.results(node)  # it may require more
+        expansion = self._inference.expansion(node)
+        for pull, operand in zip(expansion.operands, node.operands, strict=True):
+            self.store(pull, self.arrays[operand], self.types[operand])
+        given = {old: new for old, new in zip(node.results, expansion.results, strict=True) if new}
+        if missing := [
+            x for x in node.results if x not in given and node.graph and node.graph.users(x)
+        ]:
+            raise Declined(f"its expansion does not give result {missing[0].index}")
+        wanted = list(given.values())
+        try:
+            arrays = self.perform(steps_for(expansion.graph, wanted), wanted)
+        except ShapeError as error:
+            error.node = None  # the fault is this node's
+            raise
+        for pull in expansion.operands:
+            self.arrays.pop(pull, None)
+        self.arrays.update(dict.fromkeys(node.results, np.empty(0)))
+        for (old, new), array in zip(given.items(), arrays, strict=True):
+            self.store(old, array, expansion.types[new])
 
 
 class _Run(Evaluation):

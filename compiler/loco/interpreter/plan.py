@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from loco.errors import GraphError
-from loco.inference import ShapeInferenceRule, provided_rules
-from loco.inference.state import Inference
+from loco.inference import Analysis, ShapeInferenceRule
 from loco.ir import Graph, Node, Value, has_effects, postorder
 
 
@@ -25,12 +24,8 @@ class Plan:
 
     def __init__(self, graph: Graph, given: Sequence[ShapeInferenceRule]) -> None:
         self.given = tuple(given)
-        self.rules = [*given, *provided_rules()]
-        inference = Inference(graph, self.rules, assume=False)
-        for error in inference.engine.errors.values():
-            raise error
-        self.types = inference.engine.types
-        self.constraints = inference.contract()
+        self.analysis = Analysis(graph, *given)
+        self.constraints = self.analysis.conditions()
         self.is_stale = False
         self._schedules: dict[Graph, tuple[tuple[Value, ...], list[Step]]] = {}
 
@@ -56,11 +51,12 @@ class Plan:
         """The steps that compute some values of the graph or of one of its regions."""
         known = self._schedules.get(graph)
         if known is None or known[0] != wanted:
-            known = self._schedules[graph] = wanted, _steps(graph, wanted)
+            known = self._schedules[graph] = wanted, steps_for(graph, wanted)
         return known[1]
 
 
-def _steps(graph: Graph, wanted: Sequence[Value]) -> list[Step]:
+def steps_for(graph: Graph, wanted: Sequence[Value]) -> list[Step]:
+    """The steps that compute some values of a graph."""
     # Depth first, so that a weight is made just before its use and not at the start.
     effects = [node for node in graph.nodes if has_effects(node)]
     steps = [Step(node, []) for node in postorder([*effects, *wanted])]

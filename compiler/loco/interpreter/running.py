@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from loco.errors import Declined, GraphError
-from loco.inference import ShapeInferenceRule, provided_rules
+from loco.inference import ShapeInferenceRule
 from loco.interpreter.errors import RunError
 from loco.interpreter.interface import Inputs, check_conditions, check_type, input_arrays
 from loco.interpreter.machine import Machine, place_of
 from loco.interpreter.plan import Plan, Step
-from loco.ir import Graph, Node, Pull, Push, Value
+from loco.ir import Graph, Node, Pull, Push, Value, enclosing_graphs
 from loco.types import UNKNOWN, Array, TensorType, Type
 
 
@@ -38,7 +38,7 @@ def run(
     wanted = graph.outputs if outputs is None else _checked_outputs(graph, outputs)
     plan, arrays = Plan.of(graph, rules), input_arrays(graph, inputs)
     steps = plan.schedule(graph, wanted)
-    machine = _GraphMachine(plan)
+    machine = _GraphMachine(graph, plan)
     facts = machine.context.facts
     if missing := [n.label for n, _ in steps if isinstance(n, Pull) and n not in arrays]:
         raise RunError(f"these inputs are missing: {', '.join(missing)}")
@@ -75,7 +75,7 @@ def evaluate(
         raise Declined(f"{node} is not a plain function of its operands")
     if len(operands) != len(node.operands):
         raise RunError(f"{node} has {len(node.operands)} operands, not {len(operands)}")
-    machine = Machine([*rules, *provided_rules()])
+    machine = Machine(rules)
     likes = types or [UNKNOWN] * len(operands)
     for value, array, like in zip(node.operands, operands, likes, strict=True):
         machine.store(value, np.asarray(array), like)
@@ -95,39 +95,29 @@ def _checked_outputs(graph: Graph, outputs: Sequence[Value]) -> tuple[Value, ...
 
 
 class _GraphMachine(Machine):
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan.rules)
-        self._plan = plan
+    def __init__(self, graph: Graph, plan: Plan) -> None:
+        super().__init__(plan.given)
+        self._graph, self._plan = graph, plan
 
-    def perform(self, steps: Sequence[Step], wanted: Sequence[Value]) -> list[Array]:
-        """Run the steps of a graph or region whose inputs are stored."""
-        arrays = self.arrays
-        for node, expired in steps:
-            try:
-                if not isinstance(node, Pull):
-                    self.compute(node)
-            except (Declined, MemoryError) as error:
-                raise RunError(f"{place_of(node)} cannot be computed: {error}") from None
-            for value in expired:
-                del arrays[value]
-        results = [arrays[value] for value in wanted]
-        for value in wanted:
-            arrays.pop(value, None)
-        return results
+    def compute(self, node: Node) -> None:
+        try:
+            super().compute(node)
+        except (Declined, MemoryError) as error:
+            if not self._holds(node.graph):
+                raise  # it is part of an expansion, whose node is named instead
+            raise RunError(f"{place_of(node)} cannot be computed: {error}") from None
 
-    def call(self, region: Graph, arguments: Sequence[Array]) -> list[Array]:
-        for pull, array in zip(region.inputs, arguments, strict=True):
-            self.store(pull, array, self._inferred(pull))
-        return self.perform(self._plan.schedule(region, region.outputs), region.outputs)
+    def schedule(self, region: Graph) -> list[Step]:
+        is_lasting = self._holds(region)
+        return (
+            self._plan.schedule(region, region.outputs) if is_lasting else super().schedule(region)
+        )
 
-    def result_types(self, node: Node) -> Sequence[Type]:
-        if node.schema.region_names:
-            return [self._inferred(value) for value in node.results]
-        return super().result_types(node)
-
-    def _inferred(self, value: Value) -> TensorType:
-        """What arrays cannot tell of a value that enters or leaves a region."""
-        type_ = self._plan.types.get(value)
+    def labels_of(self, value: Value) -> Type:
+        type_ = self._plan.analysis.type_of(value) if self._holds(value.node.graph) else UNKNOWN
         if not isinstance(type_, TensorType):
             return UNKNOWN
         return TensorType(None, None, domain=type_.domain, layout=type_.layout)
+
+    def _holds(self, graph: Graph | None) -> bool:
+        return graph is not None and self._graph in enclosing_graphs(graph)

@@ -7,7 +7,7 @@ from loco.ir.dialect import Dialect
 from loco.ir.evaluation import Evaluation
 from loco.ir.graph import Graph
 from loco.ir.location import Location
-from loco.ir.node import Node, Op, Value
+from loco.ir.node import Handle, Node, Op, Value
 from loco.ir.ordering import by_position
 from loco.ir.schema import Field, Schema, op, options_of
 from loco.ir.traversal import enclosing_graphs, has_effects, postorder, walk
@@ -22,6 +22,7 @@ __all__ = [
     "Fault",
     "Field",
     "Graph",
+    "Handle",
     "Literal",
     "Location",
     "Node",

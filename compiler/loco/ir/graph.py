@@ -213,6 +213,11 @@ class Graph(Region):
         finally:
             self._location = outer
 
+    @property
+    def location(self) -> Location | None:
+        """The location that `located` has set, if any."""
+        return self._location
+
     def update(self, node: Node, /, **fields: Any) -> None:
         """Change several fields of a node at once. Assigning one field does the same."""
         self._check_member(node)
@@ -276,6 +281,21 @@ class Graph(Region):
                 region.owner = None
             self._sorted = None
             self._notify(node)
+
+    def release(self) -> tuple[Node, ...]:
+        """Take every node out, in order, for a pass that then loads those that stay.
+
+        That is much faster than many edits. `reorder` restores the order of the interface.
+        """
+        nodes = self.nodes
+        for node in nodes:
+            _set_graph(node, None)
+            for region in node.regions if node.schema.region_names else ():
+                region.owner = None
+        self._members, self._inputs, self._outputs = {}, {}, {}
+        self._sorted, self._links = (), Links()
+        self._notify(None)
+        return nodes
 
     def reorder(self, interface: Sequence[Node]) -> None:
         """Put the inputs and the outputs in the order in which `interface` lists them all."""

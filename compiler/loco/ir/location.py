@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from typing import NamedTuple
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -15,6 +16,13 @@ class Location(NamedTuple):
 
     def __str__(self) -> str:
         return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+def culprit(error: BaseException) -> Location | None:
+    """The innermost line outside loco that an exception passed through."""
+    lines = traceback.walk_tb(error.__traceback__)
+    places = [Location(frame.f_code.co_filename, line) for frame, line in lines]
+    return next((place for place in places[::-1] if not place.file.startswith(_PACKAGE)), None)
 
 
 def caller() -> Location:

@@ -12,6 +12,7 @@ from loco.ir.dialect import Dialect
 from loco.ir.location import Location
 
 if TYPE_CHECKING:
+    from loco.dialects.canonical.builder import Builder, Expanded
     from loco.ir.evaluation import Evaluation
     from loco.ir.graph import Graph
     from loco.ir.schema import Schema
@@ -50,6 +51,13 @@ class Value:
     def label(self) -> str:
         """What messages call it."""
         raise NotImplementedError
+
+
+class Handle:
+    """Something that stands for a value, as what a builder returns does."""
+
+    __slots__ = ()
+    value: Value
 
 
 class Result(Value):
@@ -162,6 +170,15 @@ class Node:
     def compute(self, run: Evaluation) -> Array | Sequence[Array]:
         """The node's kernel: its results, from its operands. Override it to give an op values."""
         raise Declined(f"{type(self).__name__} has no kernel")
+
+    def expand(self, b: Builder) -> Expanded:
+        """What the op means, in terms of others. Override it to give an op a meaning.
+
+        From it come the op's shape rule, its kernel and its lowering, unless those are written.
+        It returns a value for each result, or None for one that it cannot give. Like a rule, it
+        must depend only on the node's attributes and on what it asks the builder.
+        """
+        raise Declined(f"{type(self).__name__} has no expansion")
 
     def faults(self) -> Iterable[str]:
         """What is wrong with the node's own fields, for the verifier. Override it to add checks."""

@@ -54,6 +54,8 @@ class Schema:
             for field in _attrs_fields(cls)
             if field.name not in _BOOKKEEPING
         )
+        self.has_kernel = cls.compute is not Node.compute
+        self.has_expansion = cls.expand is not Node.expand
         self.definitions = {field.name: field for field in _attrs_fields(cls)}
         self.field_names = frozenset(field.name for field in self.fields)
         self.operand_fields = tuple(f for f in self.fields if f.role in _OPERAND_ROLES)

@@ -48,6 +48,13 @@ class Elementwise:
             array = fold.reduce(array, axis, keepdims=True)
         return array
 
+    def accumulate(self, reasoner: Reasoner, array: Array, axis: int) -> Array:
+        """The running results of the operation along an axis. It must be a numpy ufunc."""
+        fold: Any = self.numeric
+        if is_symbolic(array):
+            fold = np.frompyfunc(functools.partial(self._item, reasoner), 2, 1)
+        return np.asarray(fold.accumulate(array, axis, dtype=array.dtype))
+
     def _item(self, reasoner: Reasoner, *items: Any) -> Item:
         if None in items:
             return None
@@ -174,6 +181,11 @@ greater_equal = _comparison(np.greater_equal, operator.ge)
 logical_and = Elementwise(np.logical_and, _plain(symbolic.minimum))
 logical_or = Elementwise(np.logical_or, _plain(symbolic.maximum))
 logical_xor = _comparison(np.logical_xor, symbolic.unequal)
+bitwise_and = Elementwise(np.bitwise_and)
+bitwise_or = Elementwise(np.bitwise_or)
+bitwise_xor = Elementwise(np.bitwise_xor)
+left_shift = Elementwise(np.left_shift)
+right_shift = Elementwise(np.right_shift)
 logical_not = Elementwise(np.logical_not, lambda _, a: 1 - a)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from loco.dialects.canonical import ConstGen
 from loco.errors import Declined, ShapeError
 from loco.interpreter import evaluate
 from loco.ir import Graph, Literal, Node, Value, has_effects
@@ -33,7 +34,8 @@ class FoldConstants(Pass):
 
     def literal_class(self, node: Node) -> type[Literal] | None:
         """The op for the constants that replace a node, or None to leave the node alone."""
-        return next((cls for cls in node.dialect.ops.values() if issubclass(cls, Literal)), None)
+        own = (cls for cls in node.dialect.ops.values() if issubclass(cls, Literal))
+        return next(own, ConstGen if node.schema.has_expansion else None)
 
     def compute(self, node: Node, operands: Sequence[Array], rewriter: Rewriter) -> list[Array]:
         """The results of a node whose operands are constant. It may decline."""

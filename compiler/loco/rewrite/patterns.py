@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 
 from loco.errors import Declined, LocoError
 from loco.inference.queries import answered_by
-from loco.ir import Graph, Node, Value, has_effects
+from loco.ir import Graph, Handle, Node, Value, has_effects
 from loco.ir.schema import options_of
 from loco.rewrite.errors import RewriteError
 from loco.rewrite.phases import Pass
 from loco.rewrite.rewriter import Rewriter
 
-Replacement: TypeAlias = Value | Sequence[Value | None] | None
+Replacement: TypeAlias = Value | Handle | Sequence[Value | Handle | None] | None
 """What takes the place of a node's result, or of each of its results; None leaves the node."""
 
 Pattern: TypeAlias = Callable[[Any, Rewriter], Replacement]
@@ -76,14 +76,18 @@ class PatternPass(Pass):
 
 def _attempt(pattern: Pattern, node: Node, graph: Graph, rewriter: Rewriter) -> list[Node] | None:
     """Apply a pattern, and return the nodes that deserve another look if it matched."""
-    if has_effects(node) or rewriter.knowledge.is_faulty(node):
+    if has_effects(node) or rewriter.analysis.is_faulty(node):
         return None
     added: dict[Node, None] = {}
     try:
         answer = _call(pattern, node, rewriter, added)
-        if answer is None or answer is node:
+        if (
+            answer is None
+            or answer is node
+            or (isinstance(answer, Handle) and answer.value in node.results)
+        ):
             return None
-        if error := rewriter.knowledge.error_in(added):
+        if error := rewriter.analysis.error_in(added):
             raise RewriteError(f"the replacement is inconsistent: {error}")
         users = graph.users(node)
         rewriter.replace(node, _as_values(answer))
@@ -112,7 +116,7 @@ def _call(pattern: Pattern, node: Node, rewriter: Rewriter, added: dict[Node, No
     edited: list[Node | None] = []
     graph.observers.append(observe)
     try:
-        with graph.located(node.location):
+        with rewriter.attempt():
             answer = pattern(node, rewriter)
     except Declined:
         answer = None
@@ -123,10 +127,10 @@ def _call(pattern: Pattern, node: Node, rewriter: Rewriter, added: dict[Node, No
     return answer
 
 
-def _as_values(answer: object) -> Sequence[Value | None]:
+def _as_values(answer: object) -> Sequence[Value | Handle | None]:
     if isinstance(answer, Node):
         return answer.results
-    if isinstance(answer, Value):
+    if isinstance(answer, Value | Handle):
         return [answer]
     if not isinstance(answer, list | tuple):
         raise RewriteError(f"it returned {answer!r}, where a value or None is needed")

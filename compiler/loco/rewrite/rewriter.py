@@ -1,17 +1,21 @@
 """What patterns and passes ask about a graph, and edit it through."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from loco.errors import Declined, GraphError, ShapeError
+from loco.errors import GraphError, ShapeError
 from loco.inference import ShapeInferenceRule, provided_rules
-from loco.ir import Graph, Literal, Location, Node, Value, copy_node
+from loco.inference.analysis import EditableAnalysis
+from loco.ir import Graph, Handle, Location, Node, Value, copy_node
 from loco.rewrite.errors import RewriteError
-from loco.rewrite.knowledge import Knowledge
+from loco.rewrite.replacing import combined, detail
 from loco.rewrite.rewiring import Rewiring
-from loco.symbolic import Claim, Dim, equal
+from loco.symbolic import Claim, Dim
 from loco.types import Array, TensorType, Type
-from loco.types.tensor import array_of
+
+if TYPE_CHECKING:
+    from loco.dialects.canonical.builder import Builder
 
 N = TypeVar("N", bound=Node)
 
@@ -37,8 +41,10 @@ class Rewriter:
         self.root = self.graph = root
         self.frozen: set[Node] = set()
         self._given_rules = rules
-        self._location: Location | None = None
-        self._knowledge: Knowledge | None = None
+        self._matched: Node | None = None
+        self._analysis: EditableAnalysis | None = None
+        self._has_gained = False  # whether a replacement has revealed something to build on
+        self._builder: Builder | None = None
         self._rewirings: dict[Graph, Rewiring] = {}
 
     @property
@@ -47,50 +53,64 @@ class Rewriter:
         return [*self._given_rules, *provided_rules()]
 
     @property
-    def knowledge(self) -> Knowledge:
+    def analysis(self) -> EditableAnalysis:
         """The results of inference. Raises `ShapeError` if the graph is inconsistent."""
-        if self._knowledge is None:
-            self._knowledge = Knowledge(self.root, self.rules)
-        return self._knowledge
+        if self._analysis is None:
+            self._analysis, self._has_gained = (
+                EditableAnalysis(self.root, *self._given_rules),
+                False,
+            )
+        return self._analysis
+
+    @property
+    def builder(self) -> "Builder":
+        """Adds canonical nodes beside the one being matched, from array code."""
+        if self._builder is None:
+            operands = () if self._matched is None else self._matched.operands
+            self._builder = self.analysis.builder(self.graph, [*self.graph.inputs, *operands])
+        return self._builder
+
+    @property
+    def _location(self) -> Location | None:
+        return None if self._matched is None else self._matched.location
 
     def type_of(self, value: Value) -> Type:
         """All that is known of a value, old or new, in every valid run."""
-        return self.knowledge.type_of(value)
+        return self.analysis.type_of(value)
 
     def tensor(self, value: Value) -> TensorType:
         """The type of a tensor. Declines for anything else."""
-        type_ = self.type_of(value)
-        if not isinstance(type_, TensorType):
-            raise Declined(f"the value is {type_}, not a tensor")
-        return type_
+        return self.analysis.tensor(value)
 
     def dims(self, value: Value) -> tuple[Dim, ...]:
         """The dims of a tensor. Declines if its rank is unknown."""
-        return self.tensor(value).dims
+        return self.analysis.dims(value)
 
     def constant(self, value: Value) -> Array:
         """The elements of a literal, or of a small tensor. Declines unless all are numbers."""
-        if isinstance(value, Literal):
-            return value.tensor.array
-        array = array_of(self.tensor(value))
-        if array.dtype.kind == "O":
-            raise Declined("the value is not a constant")
-        return array
+        return self.analysis.constant(value)
 
     def proves(self, claim: Claim) -> bool:
         """Whether a claim about dims is known to hold in every valid run."""
-        return self.knowledge.context.proves(claim)
+        return self.analysis.proves(claim)
 
     def same_dims(self, first: Value, second: Value) -> bool:
         """Whether two tensors provably have one shape."""
-        a, b = self.tensor(first).known_dims, self.tensor(second).known_dims
-        if a is None or b is None:
-            return False
-        return a == b or (len(a) == len(b) and all(map(self.proves, map(equal, a, b))))
+        return self.analysis.same_dims(first, second)
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """One try at a rewrite, for drivers. What its `builder` finds out is then forgotten."""
+        self._builder = None
+        try:
+            with self.analysis.tentatively(), self.graph.located(self._location):
+                yield
+        finally:
+            self._builder = None
 
     def add(self, node: N) -> N:
         """Add a node beside the one being matched, with that node's source location."""
-        _ = self.knowledge  # facts must come from the original nodes alone
+        _ = self.analysis  # facts must come from the original nodes alone
         with self.graph.located(self._location):
             return self.graph.add(node)
 
@@ -107,14 +127,14 @@ class Rewriter:
         That leaves out inputs, outputs and any node that is removed before its turn. Each
         becomes the node being matched.
         """
-        outer = self.graph, self._location
+        outer = self.graph, self._matched
         try:
             for node in self.rewiring(graph).sweep():
                 if node not in self.frozen:
-                    self.graph, self._location = graph, node.location
+                    self.graph, self._matched, self._builder = graph, node, None
                     yield node
         finally:
-            self.graph, self._location = outer
+            self.graph, self._matched, self._builder = *outer, None
 
     def rewiring(self, graph: Graph) -> Rewiring:
         """The unchecked edits on a graph or region, for drivers."""
@@ -125,16 +145,16 @@ class Rewriter:
     def can_replace(self, old: Value, new: Value) -> bool:
         """Whether `new` is consistent and provably has the type of `old`, as `replace` demands."""
         try:
-            self.knowledge.combined(old, new)
+            combined(self.analysis, old, new)
         except ShapeError:
             return False
-        return not self.knowledge.is_faulty(new.node)
+        return not self.analysis.is_faulty(new.node)
 
     def if_it_fits(self, old: Value, new: Value) -> Value | None:
         """What a pattern returns to offer `new` only where it can replace `old`."""
         return new if self.can_replace(old, new) else None
 
-    def replace(self, node: Node, values: Sequence[Value | None]) -> None:
+    def replace(self, node: Node, values: Sequence[Value | Handle | None]) -> None:
         """Put one value in the place of each result, and remove whatever that leaves unused.
 
         None serves for a result that nothing reads. Each value must equal the result that it
@@ -143,9 +163,9 @@ class Rewriter:
         Raises:
             RewriteError: If a type would change. The graph is left as it was.
         """
-        pairs = _paired(node, values)
+        pairs = _paired(node, [x.value if isinstance(x, Handle) else x for x in values])
         try:
-            types = [self.knowledge.combined(old, new) for old, new in pairs]
+            types = [combined(self.analysis, old, new) for old, new in pairs]
         except ShapeError as error:
             raise RewriteError(f"the type of a result would change: {error.reason}") from None
         rewiring = self.rewiring(_graph_of(node))
@@ -154,13 +174,14 @@ class Rewriter:
             rewiring.redirect(old, new)
         rewiring.discard([node])
         for (old, new), type_, is_new in zip(pairs, types, are_new, strict=True):
-            self.knowledge.record(old, new, type_)
+            self._has_gained |= detail(type_) > detail(self.type_of(old))
+            self.analysis.record(new, type_)
             if is_new and new.name is None:
                 new.name = old.name
 
     def refresh(self) -> bool:
         """Infer anew if replacements have revealed more than was known, and say if they have."""
-        if self._knowledge is None or not self._knowledge.has_gained:
+        if self._analysis is None or not self._has_gained:
             return False
         self._infer_again()
         return True
@@ -171,21 +192,20 @@ class Rewriter:
         Rewrites may have relied on those conditions, and later inference needs them to reach the
         same shapes.
         """
-        if self._knowledge is not None and self._knowledge.orphaned_conditions():
+        if self._analysis is not None and self._analysis.orphaned_conditions():
             self._infer_again()
 
     def forget(self) -> None:
         """Drop all that is known, after an edit that changed what some value is."""
-        self._knowledge = None
+        self._analysis = None
 
     def _infer_again(self) -> None:
-        orphans = self.knowledge.orphaned_conditions()
+        orphans = self.analysis.orphaned_conditions()
         self.forget()
-        context = self.knowledge.context
         for condition in orphans:
-            if not context.proves(condition):
+            if not self.proves(condition):
                 self.root.declare(condition)
-                context.declare([condition])
+                self.analysis.declare(condition)
 
 
 def _graph_of(node: Node) -> Graph:

@@ -26,7 +26,13 @@ from loco.shapes.indexing import (
     slice_length,
 )
 from loco.shapes.joining import concat, divide_evenly, non_negative, pad, split, stack, tile
-from loco.shapes.positions import check_indices, integer_range
+from loco.shapes.positions import (
+    check_indices,
+    integer_range,
+    span_of,
+    span_of_difference,
+    span_of_sum,
+)
 from loco.shapes.products import einsum, matmul, swap_last_axes
 from loco.shapes.reshaping import flatten, reshape
 from loco.shapes.windows import Window, per_axis
@@ -58,6 +64,9 @@ __all__ = [
     "reshape",
     "same",
     "slice_length",
+    "span_of",
+    "span_of_difference",
+    "span_of_sum",
     "split",
     "squeeze",
     "stack",

@@ -3,7 +3,7 @@
 from loco.errors import ShapeError
 from loco.shapes.indexing import check_index, range_length
 from loco.symbolic import Dim, Expr, Reasoner, any_of, equal
-from loco.types import DType, TensorType
+from loco.types import DType, TensorType, Type
 
 
 def integer_range(reasoner: Reasoner, dtype: DType, start: Dim, stop: Dim, step: Dim) -> TensorType:
@@ -13,6 +13,28 @@ def integer_range(reasoner: Reasoner, dtype: DType, start: Dim, stop: Dim, step:
         return TensorType(dtype, [length])
     last = stop - step if abs(step) == 1 else start + (length - 1) * step
     return TensorType(dtype, [length], span=(start, last) if step > 0 else (last, start))
+
+
+def span_of(type_: Type) -> tuple[Dim, Dim] | None:
+    """The least and greatest element of a tensor, in runs where it has any, if they are known."""
+    return type_.span if isinstance(type_, TensorType) else None
+
+
+def span_of_sum(first: Type, second: Type) -> tuple[Dim, Dim] | None:
+    """The span of a range that one number is added to."""
+    return _shifted(first, second, 1) or _shifted(second, first, 1)
+
+
+def span_of_difference(first: Type, second: Type) -> tuple[Dim, Dim] | None:
+    """The span of a range that one number is taken from."""
+    return _shifted(first, second, -1)
+
+
+def _shifted(positions: Type, offset: Type, sign: int) -> tuple[Dim, Dim] | None:
+    span, items = span_of(positions), offset.items if isinstance(offset, TensorType) else None
+    if span is None or items is None or len(items) != 1 or not isinstance(items[0], int | Expr):
+        return None
+    return span[0] + sign * items[0], span[1] + sign * items[0]
 
 
 def check_indices(

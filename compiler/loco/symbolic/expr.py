@@ -9,6 +9,7 @@ Everything here holds for all integers; what needs bounds is done by `Facts.simp
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter
 from typing import Any, ClassVar, NoReturn, TypeAlias
@@ -104,16 +105,16 @@ class Expr:
         return other - self * (other // self)
 
     def __ge__(self, other: Dim) -> conditions.Claim:
-        return conditions.non_negative(self - other)
+        return _at_least(self, other, 0)
 
     def __gt__(self, other: Dim) -> conditions.Claim:
-        return conditions.non_negative(self - other - 1)
+        return _at_least(self, other, 1)
 
     def __le__(self, other: Dim) -> conditions.Claim:
-        return conditions.non_negative(other - self)
+        return _at_least(other, self, 0)
 
     def __lt__(self, other: Dim) -> conditions.Claim:
-        return conditions.non_negative(other - self - 1)
+        return _at_least(other, self, 1)
 
     def __bool__(self) -> NoReturn:
         raise TypeError(f"whether {self} is zero depends on the run; ask `proves` instead")
@@ -125,6 +126,15 @@ class Expr:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_terms, (self.terms, self.constant)
+
+
+def _at_least(greater: Dim, lesser: Dim, gap: int) -> conditions.Claim:
+    if not (isinstance(greater, _DIMS) and isinstance(lesser, _DIMS)):
+        return NotImplemented
+    return conditions.non_negative(greater - lesser - gap)
+
+
+_DIMS = (Expr, int, numbers.Integral)
 
 
 class Atom(Expr):

@@ -8,7 +8,6 @@ from loco.errors import ShapeError
 from loco.symbolic.conditions import Claim, Condition, Junction, Relation, equal, parts_of
 from loco.symbolic.expr import Dim, Expr, Symbol, symbols_of
 from loco.symbolic.facts import Facts
-from loco.symbolic.naming import identifier
 from loco.symbolic.solving import solved
 
 MAX_CONDITION_SIZE = 40
@@ -35,7 +34,6 @@ class Reasoner:
     Attributes:
         statements: What was required or assumed so far and did not already follow.
         minted: The symbols that `fresh` has made.
-        has_doubts: Whether anything was ever assumed that ordinary inputs might break.
     """
 
     def __init__(self, *, assume: Assume = True) -> None:
@@ -46,7 +44,7 @@ class Reasoner:
         self._suppositions = 0
         self.minted: list[Symbol] = []
         self._serial = -1
-        self.has_doubts = False
+        self._has_doubts = False
 
     def declare(self, conditions: Iterable[Condition]) -> None:
         """Take the user's word for some conditions. Nothing is assumed about their symbols."""
@@ -105,7 +103,7 @@ class Reasoner:
             return reduced
         if self._may_assume is not True or self._given_non_empty(reduced) is not True:
             return False
-        self.has_doubts = True
+        self._has_doubts = True
         return self._state("assumes", self.facts.tidy(reduced))
 
     def assume_at_most(self, size: Dim, limit: int) -> bool:
@@ -117,18 +115,8 @@ class Reasoner:
         if not self._may_assume or is_capped or self._given_non_empty(reduced) is False:
             return False
         for ordinary in (1, _ORDINARY_SIZE) if not reduced.divisors else ():
-            self.has_doubts |= not reduced.substitute(dict.fromkeys(reduced.symbols, ordinary))
+            self._has_doubts |= not reduced.substitute(dict.fromkeys(reduced.symbols, ordinary))
         return self._state("bounds", reduced)
-
-    def trust(self, name: str, size: Dim) -> bool:
-        """Assume, on a file's word, that the dim called `name` is `size`, if that is allowed."""
-        if self._may_assume is not True:
-            return False
-        claim = equal(Symbol(identifier(name), serial=-1), size)
-        assert isinstance(claim, Condition)
-        self.statements.append(("trusts", claim))
-        self.has_doubts = True
-        return True
 
     def fresh(self, low: int | None = 0, high: Dim | None = None) -> Dim:
         """Mint a symbol for a size that depends on data. `low=None` allows negative values."""
@@ -139,15 +127,6 @@ class Reasoner:
             return high
         self.minted.append(Symbol(f"unk{serial}", low, high, serial))
         return self.minted[-1]
-
-    def abbreviate(self, size: Expr) -> Dim:
-        """Mint a symbol that stands for `size` from now on."""
-        low, high = self.facts.bounds(size)
-        symbol = self.fresh(max(low or 0, 0), high)
-        if isinstance(symbol, Symbol) and isinstance(same := equal(symbol, size), Condition):
-            self.facts.define(symbol, size)
-            self.statements.append(("defines", same))
-        return symbol
 
     def _next_serial(self) -> int:
         self._serial += 1

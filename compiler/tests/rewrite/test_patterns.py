@@ -160,7 +160,7 @@ def test_a_condition_that_is_stated_again_is_not_declared():
 
 def test_nothing_is_assumed():
     def ask(node: Squeeze, rewriter):
-        answers.append(rewriter.knowledge.context.assume(rewriter.dims(node.x)[0] >= 1))
+        answers.append(rewriter.builder.reasoner.assume(rewriter.dims(node.x)[0] >= 1))
 
     graph, x = start()
     answers = []

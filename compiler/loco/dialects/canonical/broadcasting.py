@@ -7,6 +7,8 @@ from loco.dialects.canonical.base import (
     ANY,
     BOOL,
     CANONICAL,
+    FLOAT,
+    INTEGER,
     NUMBER,
     REAL,
     FamilyRule,
@@ -18,12 +20,13 @@ from loco.dialects.canonical.base import (
 )
 from loco.inference import Context, Results
 from loco.ir import Evaluation, Op, Value, op
+from loco.ir.interfaces import CommutativeOp, ElementwiseOp
 from loco.types import Array, Domain, DType, TensorType
 from loco.types.dtypes import bool_
 
 
 @op(CANONICAL, family=True)
-class Binary(Op):
+class Binary(Op, ElementwiseOp):
     """Combines two operands of one dtype and one domain. A scalar goes with any domain."""
 
     kernel: ClassVar[kernels.Elementwise]
@@ -38,10 +41,11 @@ class Binary(Op):
 
 
 @op(CANONICAL)
-class EltwiseAdd(Binary):
+class EltwiseAdd(Binary, CommutativeOp):
     """`lhs + rhs`."""
 
     kernel = kernels.add
+    neutral = 0
     kinds = NUMBER
 
 
@@ -50,14 +54,16 @@ class EltwiseSub(Binary):
     """`lhs - rhs`."""
 
     kernel = kernels.subtract
+    neutral = 0
     kinds = NUMBER
 
 
 @op(CANONICAL)
-class EltwiseMul(Binary):
+class EltwiseMul(Binary, CommutativeOp):
     """`lhs * rhs`."""
 
     kernel = kernels.multiply
+    neutral = 1
     kinds = NUMBER
 
 
@@ -66,6 +72,7 @@ class EltwiseDiv(Binary):
     """`lhs / rhs`. Integers truncate towards zero."""
 
     kernel = kernels.divide
+    neutral = 1
     kinds = NUMBER
 
 
@@ -88,24 +95,80 @@ class EltwisePow(Binary):
     """`lhs ** rhs`."""
 
     kernel = kernels.power
+    neutral = 1
 
 
 @op(CANONICAL)
-class EltwiseMax(Binary):
+class EltwiseMax(Binary, CommutativeOp):
     """The greater of the two."""
 
     kernel = kernels.maximum
 
 
 @op(CANONICAL)
-class EltwiseMin(Binary):
+class EltwiseMin(Binary, CommutativeOp):
     """The lesser of the two."""
 
     kernel = kernels.minimum
 
 
 @op(CANONICAL)
-class LogicalAnd(Binary):
+class Fmod(Binary):
+    """The remainder of a division that truncates, with the sign of `lhs`."""
+
+    kernel = kernels.truncating_mod
+
+
+@op(CANONICAL)
+class Atan2(Binary):
+    """The angle of the point (`rhs`, `lhs`)."""
+
+    kernel = kernels.atan2
+    kinds = FLOAT
+
+
+@op(CANONICAL)
+class BitwiseAnd(Binary, CommutativeOp):
+    """`lhs & rhs`."""
+
+    kernel = kernels.bitwise_and
+    kinds = INTEGER
+
+
+@op(CANONICAL)
+class BitwiseOr(Binary, CommutativeOp):
+    """`lhs | rhs`."""
+
+    kernel = kernels.bitwise_or
+    kinds = INTEGER
+
+
+@op(CANONICAL)
+class BitwiseXor(Binary, CommutativeOp):
+    """`lhs ^ rhs`."""
+
+    kernel = kernels.bitwise_xor
+    kinds = INTEGER
+
+
+@op(CANONICAL)
+class BitwiseLeftShift(Binary):
+    """`lhs << rhs`."""
+
+    kernel = kernels.left_shift
+    kinds = INTEGER
+
+
+@op(CANONICAL)
+class BitwiseRightShift(Binary):
+    """`lhs >> rhs`."""
+
+    kernel = kernels.right_shift
+    kinds = INTEGER
+
+
+@op(CANONICAL)
+class LogicalAnd(Binary, CommutativeOp):
     """`lhs and rhs`."""
 
     kernel = kernels.logical_and
@@ -113,7 +176,7 @@ class LogicalAnd(Binary):
 
 
 @op(CANONICAL)
-class LogicalOr(Binary):
+class LogicalOr(Binary, CommutativeOp):
     """`lhs or rhs`."""
 
     kernel = kernels.logical_or
@@ -124,9 +187,11 @@ class LogicalOr(Binary):
 class Comparison(Binary):
     """A binary op whose result is bool."""
 
+    kinds = (*BOOL, *REAL)
+
 
 @op(CANONICAL)
-class Equal(Comparison):
+class Equal(Comparison, CommutativeOp):
     """`lhs == rhs`."""
 
     kernel = kernels.equal
@@ -134,7 +199,7 @@ class Equal(Comparison):
 
 
 @op(CANONICAL)
-class NotEqual(Comparison):
+class NotEqual(Comparison, CommutativeOp):
     """`lhs != rhs`."""
 
     kernel = kernels.not_equal
@@ -170,7 +235,7 @@ class GreaterEqual(Comparison):
 
 
 @op(CANONICAL)
-class Select(Op):
+class Select(Op, ElementwiseOp):
     """`if_true` where `condition` holds, and `if_false` elsewhere."""
 
     condition: Value
@@ -182,9 +247,17 @@ class Select(Op):
 
 
 class BroadcastingRules(FamilyRule):
-    def visit_Binary(self, node: Binary, context: Context) -> Results:
+    def visit_Binary(self, node: Binary, context: Context) -> TensorType:
         dtype = dtype_of(context, node.kinds, node.lhs, node.rhs)
         return _broadcast(context, node, bool_ if isinstance(node, Comparison) else dtype)
+
+    def visit_EltwiseAdd(self, node: EltwiseAdd, context: Context) -> Results:
+        span = shapes.span_of_sum(*map(context.type_with_items, node.operands))
+        return self.visit_Binary(node, context).with_items(None, span)
+
+    def visit_EltwiseSub(self, node: EltwiseSub, context: Context) -> Results:
+        span = shapes.span_of_difference(*map(context.type_with_items, node.operands))
+        return self.visit_Binary(node, context).with_items(None, span)
 
     def visit_Select(self, node: Select, context: Context) -> Results:
         dtype_of(context, BOOL, node.condition)

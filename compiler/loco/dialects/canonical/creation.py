@@ -91,7 +91,7 @@ class CreationRules(FamilyRule):
         if dtype is None or any(context.tensor(x).known_dims is None for x in node.operands):
             length = context.fresh()
         elif dtype.is_integer:
-            length = shapes.range_length(context, *map(context.value, node.operands))
+            return shapes.integer_range(context, dtype, *map(context.value, node.operands))
         else:
             start, stop, step = (context.items(operand)[0] for operand in node.operands)
             length = kernels.length_of_float_range(context, dtype, start, stop, step)

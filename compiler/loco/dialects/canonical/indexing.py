@@ -1,5 +1,9 @@
 """Ops that read or write elements by position."""
 
+from typing import Literal, TypeAlias
+
+import numpy as np
+
 from loco import kernels, shapes
 from loco.dialects.canonical.base import (
     CANONICAL,
@@ -11,14 +15,18 @@ from loco.dialects.canonical.base import (
     in_domain,
     sizes_in,
 )
-from loco.inference import Context, Results
+from loco.inference import Analysis, Context, Results
 from loco.ir import Evaluation, Op, Value, op
-from loco.symbolic import Dim, Expr
+from loco.ir.interfaces import SliceOp
+from loco.symbolic import Dim, any_of, equal
 from loco.types import Array, TensorType
+
+Combine: TypeAlias = Literal["replace", "add", "mul", "max", "min"]
+"""What is done with an update and the element in its place. Of two replacements the last wins."""
 
 
 @op(CANONICAL)
-class Slice(Op):
+class Slice(Op, SliceOp):
     """Python's `x[start:stop:step]` on each of `axes`.
 
     `start` and `stop` are integer vectors with one element for each axis. Leave one out, or give
@@ -30,6 +38,9 @@ class Slice(Op):
     start: Value | None = None
     stop: Value | None = None
     step: int | tuple[int, ...] = 1
+
+    def keeps_order(self, analysis: Analysis) -> bool:
+        return all(step > 0 for step in as_tuple(self.step))
 
     def compute(self, run: Evaluation) -> Array:
         data, axes = run[self.input], as_tuple(self.axes)
@@ -66,6 +77,72 @@ class Scatter(Op):
         return kernels.put(run[self.input], run[self.indices], run[self.updates], self.axis)
 
 
+@op(CANONICAL)
+class TakeAlongAxis(Op):
+    """One element for each of `indices`, which gives its place on `axis`; the others are its own.
+
+    On those other axes the indices may be shorter than the input.
+    """
+
+    input: Value
+    indices: Value
+    axis: int = -1
+
+    def compute(self, run: Evaluation) -> Array:
+        data = run[self.input]
+        return np.asarray(
+            data[kernels.element_coordinates(data.shape, run[self.indices], self.axis)]
+        )
+
+
+@op(CANONICAL)
+class PutAlongAxis(Op):
+    """A copy of `input` with `updates` where `TakeAlongAxis` would read."""
+
+    input: Value
+    indices: Value
+    updates: Value
+    axis: int = -1
+    combine: Combine = "replace"
+
+    def compute(self, run: Evaluation) -> Array:
+        data = run[self.input]
+        coordinates = kernels.element_coordinates(data.shape, run[self.indices], self.axis)
+        return kernels.scatter(data, coordinates, run[self.updates], self.combine)
+
+
+@op(CANONICAL)
+class GatherND(Op):
+    """The slices at tuples of indices, which lie along the last axis of `indices`.
+
+    The first `batch_dims` axes of the input and of the indices pair up.
+    """
+
+    input: Value
+    indices: Value
+    batch_dims: int = 0
+
+    def compute(self, run: Evaluation) -> Array:
+        data, indices = run[self.input], run[self.indices]
+        picked = data[kernels.tuple_coordinates(data.shape, indices, self.batch_dims)]
+        return np.broadcast_to(np.asarray(picked, data.dtype), run.shape())
+
+
+@op(CANONICAL)
+class ScatterND(Op):
+    """A copy of `input` with `updates` where `GatherND` would read."""
+
+    input: Value
+    indices: Value
+    updates: Value
+    combine: Combine = "replace"
+
+    def compute(self, run: Evaluation) -> Array:
+        data = run[self.input]
+        coordinates = kernels.tuple_coordinates(data.shape, run[self.indices])
+        return kernels.scatter(data, coordinates, run[self.updates], self.combine)
+
+
 class IndexingRules(FamilyRule):
     def visit_Slice(self, node: Slice, context: Context) -> Results:
         dims = list(dims_of(context, node.input))
@@ -89,6 +166,33 @@ class IndexingRules(FamilyRule):
             shapes.same(context, _gathered(context, node), context.dims(node.updates), what)
         return types[0]
 
+    def visit_TakeAlongAxis(self, node: TakeAlongAxis, context: Context) -> Results:
+        return TensorType(context.dtype(node.input), _picked(context, node))
+
+    def visit_PutAlongAxis(self, node: PutAlongAxis, context: Context) -> Results:
+        context.dtype(node.input, node.updates)
+        if all(in_domain(context, x).known_dims is not None for x in (node.indices, node.updates)):
+            shapes.same(
+                context, _picked(context, node), context.dims(node.updates), "indices and updates"
+            )
+        return in_domain(context, node.input)
+
+    def visit_GatherND(self, node: GatherND, context: Context) -> Results:
+        dtype_of(context, INTEGER, node.indices)
+        dims, indices = dims_of(context, node.input), dims_of(context, node.indices)
+        result = shapes.gather_nd(context, dims, indices, node.batch_dims)
+        return TensorType(context.dtype(node.input), result)
+
+    def visit_ScatterND(self, node: ScatterND, context: Context) -> Results:
+        context.dtype(node.input, node.updates)
+        dtype_of(context, INTEGER, node.indices)
+        dims, indices, updates = (in_domain(context, x).known_dims for x in node.operands)
+        if dims is not None and indices and updates is not None and isinstance(indices[-1], int):
+            shapes.same(
+                context, shapes.gather_nd(context, dims, indices), updates, "slices and updates"
+            )
+        return in_domain(context, node.input)
+
 
 def _ends(context: Context, operand: Value | None, are_upper: list[bool]) -> list[Dim | None]:
     """The starts or the stops of a slice, with None for each that is open."""
@@ -104,9 +208,25 @@ def _ends(context: Context, operand: Value | None, are_upper: list[bool]) -> lis
 def _gathered(context: Context, node: Gather | Scatter) -> shapes.Dims:
     dtype_of(context, INTEGER, node.indices)
     dims, indices = dims_of(context, node.input), dims_of(context, node.indices)
-    size = dims[shapes.normalize_axis(node.axis, len(dims))]
-    if context.tensor(node.indices).is_small:
-        for index in dict.fromkeys(context.items(node.indices)):
-            if isinstance(index, int | Expr):
-                shapes.check_index(context, index, size)
+    _check_indices(context, node.indices, dims[shapes.normalize_axis(node.axis, len(dims))])
     return shapes.gather(context, dims, indices, node.axis)
+
+
+def _picked(context: Context, node: TakeAlongAxis | PutAlongAxis) -> shapes.Dims:
+    dtype_of(context, INTEGER, node.indices)
+    dims = in_domain(context, node.input).known_dims
+    if dims is None:
+        return dims_of(context, node.indices)
+    picks, axis = context.dims(node.indices, len(dims)), shapes.normalize_axis(node.axis, len(dims))
+    for other, (pick, size) in enumerate(zip(picks, dims, strict=True)):
+        if other != axis and not context.proves(pick <= size):
+            fits = any_of([pick <= size, *[equal(dim, 0) for dim in picks]])
+            context.require_of(fits, pick, size, f"the indices outgrow the data on axis {other}")
+    _check_indices(context, node.indices, dims[axis])
+    return picks
+
+
+def _check_indices(context: Context, indices: Value, size: Dim) -> None:
+    type_ = context.type_with_items(indices)
+    if isinstance(type_, TensorType):
+        shapes.check_indices(context, type_, size)

@@ -1,7 +1,10 @@
 """Ops that join, split, repeat and pad tensors."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
@@ -16,14 +19,22 @@ from loco.dialects.canonical.base import (
     sizes_in,
 )
 from loco.errors import Declined, ShapeError
-from loco.inference import Context, Results
+from loco.inference import Analysis, Context, Results
 from loco.ir import Evaluation, Node, Op, Value, conforms, op
+from loco.ir.interfaces import BroadcastOp, ConcatOp, PadOp
 from loco.shapes import Dims
+from loco.symbolic import any_of, equal, minimum
 from loco.types import Array, TensorType
+
+if TYPE_CHECKING:
+    from loco.dialects.canonical.builder import Builder, Var
+
+PadMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
+"""What fills a border, as in numpy."""
 
 
 @op(CANONICAL)
-class TensorConcat(Op):
+class TensorConcat(Op, ConcatOp):
     """Joins tensors along `axis`. One input passes through, and N scalars join into `[N]`."""
 
     inputs: Sequence[Value]
@@ -66,7 +77,7 @@ class Split(Node):
 
 
 @op(CANONICAL)
-class Tile(Op):
+class Tile(Op, BroadcastOp):
     """Repeats a tensor along each axis, as often as the vector `repeats` says."""
 
     input: Value
@@ -77,17 +88,56 @@ class Tile(Op):
 
 
 @op(CANONICAL)
-class TensorConstantPad(Op):
+class TensorConstantPad(Op, PadOp):
     """Pads each axis by a (front, back) pair, with the scalar `constant` or else with zeros."""
 
     input: Value
     padding: tuple[tuple[int, int], ...]
     constant: Value | None = None
 
+    def amounts(self, analysis: Analysis) -> Sequence[int]:
+        return [amount for pair in self.padding for amount in pair]
+
+    def expand(self, b: Builder) -> Var:
+        return b.pad(b[self.input], self.padding, constant_values=b[self.constant])
+
+
+@op(CANONICAL)
+class Pad(Op, PadOp):
+    """Adds a border to each axis, as wide as the vectors `before` and `after` say.
+
+    A negative amount crops first. The mode "constant" fills in that scalar, or else zeros.
+    """
+
+    input: Value
+    before: Value
+    after: Value
+    constant: Value | None = None
+    mode: PadMode = "constant"
+
+    def amounts(self, analysis: Analysis) -> Sequence[int]:
+        return [*analysis.constant(self.before), *analysis.constant(self.after)]
+
     def compute(self, run: Evaluation) -> Array:
+        data, pairs = (
+            run[self.input],
+            list(zip(run.ints(self.before), run.ints(self.after), strict=True)),
+        )
+        kept = [
+            slice(max(-a, 0), max(n + min(b, 0), 0))
+            for n, (a, b) in zip(data.shape, pairs, strict=True)
+        ]
+        data = kernels.strided(data, dict(enumerate(kept)))
+        if self.mode != "constant" and 0 not in run.shape():
+            for axis, (before, after) in enumerate(pairs):
+                widths = max(before, 0), max(after, 0)
+                positions = np.pad(np.arange(data.shape[axis]), widths, self.mode)
+                data = np.take(data, positions, axis)
+            return data
         filler = np.zeros((), run.dtype().numpy) if self.constant is None else run[self.constant]
-        before = [front for front, _ in self.padding]
-        return kernels.pad(run[self.input], before, run.shape(), filler)
+        if not data.size or 0 in run.shape():
+            return np.full(run.shape(), filler, filler.dtype)
+        return kernels.pad(data, [max(before, 0) for before, _ in pairs], run.shape(), filler)
 
 
 class JoiningRules(FamilyRule):
@@ -122,18 +172,39 @@ class JoiningRules(FamilyRule):
         return _resized(context, node.input, shapes.tile(context, dims, repeats))
 
     def visit_TensorConstantPad(self, node: TensorConstantPad, context: Context) -> Results:
-        dtype = in_domain(context, node.input).dtype
-        if node.constant is not None:
-            check_scalar(context, node.constant)
-            context.dtype(node.input, node.constant)
-        elif dtype is not None and dtype.bits is None:
-            raise ShapeError(f"{dtype} has no zero to pad with; pass a constant")
+        _check_filler(context, node.input, node.constant)
         for pair in node.padding:
             if min(pair) < 0:
                 raise ShapeError(f"an axis is padded by two amounts of 0 or more, not by {pair}")
         dims = context.dims(node.input, len(node.padding))
         fronts, backs = ([pair[end] for pair in node.padding] for end in (0, 1))
         return _resized(context, node.input, shapes.pad(context, dims, fronts, backs))
+
+    def visit_Pad(self, node: Pad, context: Context) -> Results:
+        if node.mode == "constant":
+            _check_filler(context, node.input, node.constant)
+        dims = in_domain(context, node.input).known_dims
+        before = sizes_in(context, node.before, None if dims is None else len(dims))
+        after, dims = (
+            sizes_in(context, node.after, len(before)),
+            context.dims(node.input, len(before)),
+        )
+        padded = shapes.pad(context, dims, before, after)
+        if node.mode != "constant":
+            is_empty = any_of(equal(size, 0) for size in padded)
+            for size, first, last in zip(dims, before, after, strict=True):
+                kept = size + minimum(first, 0) + minimum(last, 0)
+                context.require((kept >= 1) | is_empty, f"an empty axis has no {node.mode} border")
+        return _resized(context, node.input, padded)
+
+
+def _check_filler(context: Context, operand: Value, constant: Value | None) -> None:
+    dtype = in_domain(context, operand).dtype
+    if constant is not None:
+        check_scalar(context, constant)
+        context.dtype(operand, constant)
+    elif dtype is not None and dtype.bits is None:
+        raise ShapeError(f"{dtype} has no zero to pad with; pass a constant")
 
 
 def _shapes_of_one_rank(context: Context, operands: Sequence[Value]) -> list[Dims]:

@@ -1,5 +1,7 @@
 """Matrix products and biases."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from loco import kernels, shapes
@@ -10,6 +12,7 @@ from loco.dialects.canonical.base import (
     dims_of,
     dtype_of,
 )
+from loco.errors import ShapeError
 from loco.inference import Context, Results
 from loco.ir import Evaluation, Op, Value, op
 from loco.types import Array, Domain, TensorType
@@ -34,6 +37,23 @@ class MatMul(Product):
 @op(CANONICAL)
 class BatchMatMul(Product):
     """numpy's `matmul` on tensors: leading axes broadcast, and either side may be a vector."""
+
+
+@op(CANONICAL)
+class Einsum(Op):
+    """numpy's `einsum`."""
+
+    inputs: Sequence[Value]
+    equation: str
+
+    def compute(self, run: Evaluation) -> Array:
+        arrays = [kernels.widened(kernels.concrete(run[value])) for value in self.inputs]
+        terms, arrow, output = self.equation.replace(" ", "").partition("->")
+        is_summed = arrow and "..." in terms and "..." not in output  # numpy wants it kept
+        result = np.einsum(
+            f"{terms}->...{output}" if is_summed else self.equation, *arrays, optimize=True
+        )
+        return np.asarray(np.sum(result, tuple(range(np.ndim(result) - len(run.shape())))))
 
 
 @op(CANONICAL, family=True)
@@ -76,6 +96,12 @@ class LinearRules(FamilyRule):
 
     def visit_BatchMatMul(self, node: BatchMatMul, context: Context) -> Results:
         return _product(context, node, Domain.TENSOR)
+
+    def visit_Einsum(self, node: Einsum, context: Context) -> Results:
+        if not node.inputs:
+            raise ShapeError("there is nothing to multiply")
+        dims = shapes.einsum(context, node.equation, [dims_of(context, x) for x in node.inputs])
+        return TensorType(dtype_of(context, NUMBER, *node.inputs), dims)
 
     def visit_TensorBiasAdd(self, node: TensorBiasAdd, context: Context) -> Results:
         return _biased(context, node, Domain.TENSOR, node.axis)

@@ -62,6 +62,21 @@ class TensorSoftmax(Op):
         return kernels.softmax(run[self.input], self.axis)
 
 
+@op(CANONICAL)
+class Accumulate(Op):
+    """The running sum or product along `axis`."""
+
+    input: Value
+    axis: int = -1
+    func: Literal["sum", "prod"] = "sum"
+
+    def compute(self, run: Evaluation) -> Array:
+        data, kernel = run[self.input], kernels.add if self.func == "sum" else kernels.multiply
+        return kernel.accumulate(
+            run.reasoner, data if kernels.is_symbolic(data) else kernels.widened(data), self.axis
+        )
+
+
 class ReductionRules(FamilyRule):
     def visit_TensorReduce(self, node: TensorReduce, context: Context) -> Results:
         dtype = dtype_of(context, _REDUCTIONS[node.func][1], node.input)
@@ -70,6 +85,11 @@ class ReductionRules(FamilyRule):
             return TensorType(dtype, ())
         dims = shapes.reduce(source.dims, node.positions(source.rank), node.keep_dims)
         return TensorType(dtype, dims, layout=source.layout if node.keep_dims else None)
+
+    def visit_Accumulate(self, node: Accumulate, context: Context) -> Results:
+        dtype_of(context, NUMBER, node.input)
+        shapes.normalize_axis(node.axis, len(dims_of(context, node.input)))
+        return context.tensor(node.input)
 
     def visit_TensorSoftmax(self, node: TensorSoftmax, context: Context) -> Results:
         dtype_of(context, FLOAT, node.input)

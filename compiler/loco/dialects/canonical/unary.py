@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from loco import kernels
+from loco import kernels, shapes
 from loco.dialects.canonical.base import (
     BOOL,
     CANONICAL,
@@ -17,11 +17,12 @@ from loco.dialects.canonical.base import (
 from loco.errors import ShapeError
 from loco.inference import Context, Results
 from loco.ir import Evaluation, Op, Value, op
+from loco.ir.interfaces import CastOp, ElementwiseOp
 from loco.types import Array, DType
 
 
 @op(CANONICAL, family=True)
-class Unary(Op):
+class Unary(Op, ElementwiseOp):
     """Maps each element, and keeps the dtype, domain and layout."""
 
     kernel: ClassVar[kernels.Elementwise]
@@ -156,6 +157,108 @@ class EltwiseCeil(Unary):
 
 
 @op(CANONICAL)
+class Sign(Unary):
+    """-1, 0 or 1."""
+
+    kernel = kernels.sign
+    kinds = REAL
+    keeps_zero = True
+
+
+@op(CANONICAL)
+class Round(Unary):
+    """Rounds to the nearest integer, and halves to the even one."""
+
+    kernel = kernels.round_half_even
+    keeps_zero = True
+
+
+@op(CANONICAL)
+class Expm1(Unary):
+    """`exp(x) - 1`, exact near 0."""
+
+    kernel = kernels.expm1
+    keeps_zero = True
+
+
+@op(CANONICAL)
+class Log1p(Unary):
+    """`log(1 + x)`, exact near 0."""
+
+    kernel = kernels.log1p
+    keeps_zero = True
+
+
+@op(CANONICAL)
+class Tan(Unary):
+    """The tangent."""
+
+    kernel = kernels.tan
+    keeps_zero = True
+
+
+@op(CANONICAL)
+class Asin(Unary):
+    """The inverse sine."""
+
+    kernel = kernels.asin
+    keeps_zero = True
+
+
+@op(CANONICAL)
+class Acos(Unary):
+    """The inverse cosine."""
+
+    kernel = kernels.acos
+
+
+@op(CANONICAL)
+class Atan(Unary):
+    """The inverse tangent."""
+
+    kernel = kernels.atan
+    keeps_zero = True
+
+
+@op(CANONICAL)
+class Sinh(Unary):
+    """The hyperbolic sine."""
+
+    kernel = kernels.sinh
+    keeps_zero = True
+
+
+@op(CANONICAL)
+class Cosh(Unary):
+    """The hyperbolic cosine."""
+
+    kernel = kernels.cosh
+
+
+@op(CANONICAL)
+class Asinh(Unary):
+    """The inverse hyperbolic sine."""
+
+    kernel = kernels.asinh
+    keeps_zero = True
+
+
+@op(CANONICAL)
+class Acosh(Unary):
+    """The inverse hyperbolic cosine."""
+
+    kernel = kernels.acosh
+
+
+@op(CANONICAL)
+class Atanh(Unary):
+    """The inverse hyperbolic tangent."""
+
+    kernel = kernels.atanh
+    keeps_zero = True
+
+
+@op(CANONICAL)
 class LogicalNot(Unary):
     """`not x`."""
 
@@ -164,7 +267,7 @@ class LogicalNot(Unary):
 
 
 @op(CANONICAL)
-class Cast(Op):
+class Cast(Op, CastOp, ElementwiseOp):
     """Converts between bool and real dtypes as C does: floats truncate and integers wrap."""
 
     input: Value
@@ -172,6 +275,17 @@ class Cast(Op):
 
     def compute(self, run: Evaluation) -> Array:
         return kernels.cast(run.reasoner, run[self.input], self.dtype)
+
+
+@op(CANONICAL)
+class Bitcast(Op, ElementwiseOp):
+    """The same bits, read as another dtype of the same width."""
+
+    input: Value
+    dtype: DType
+
+    def compute(self, run: Evaluation) -> Array:
+        return kernels.concrete(run[self.input]).view(self.dtype.numpy)
 
 
 class UnaryRules(FamilyRule):
@@ -183,4 +297,13 @@ class UnaryRules(FamilyRule):
         dtype_of(context, (*BOOL, *REAL), node.input)
         if node.dtype.kind not in (*BOOL, *NUMBER):
             raise ShapeError(f"there is no cast to {node.dtype}")
-        return unblocked(context, node.input).with_dtype(node.dtype)  # block sizes follow the dtype
+        result = unblocked(context, node.input).with_dtype(node.dtype)  # blocks follow the dtype
+        is_index = node.dtype.name in ("int32", "int64")
+        span = shapes.span_of(context.type_with_items(node.input)) if is_index else None
+        return result.with_items(None, span)
+
+    def visit_Bitcast(self, node: Bitcast, context: Context) -> Results:
+        source = unblocked(context, node.input)
+        if source.dtype and (source.dtype.bits != node.dtype.bits or node.dtype.bits is None):
+            raise ShapeError(f"{source.dtype} and {node.dtype} differ in width")
+        return source.with_dtype(node.dtype)

@@ -1,5 +1,8 @@
 """Ops whose result shares its input's buffer wherever strides can express it."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import attrs
 import numpy as np
 
@@ -12,13 +15,14 @@ from loco.dialects.canonical.base import (
     in_domain,
     sizes_in,
 )
-from loco.inference import Context, Results
+from loco.inference import Analysis, Context, Results
 from loco.ir import Evaluation, Op, Value, op
+from loco.ir.interfaces import BroadcastOp, IdentityOp, TransposeOp, ViewOp
 from loco.types import Array
 
 
 @op(CANONICAL)
-class Forward(Op):
+class Forward(Op, IdentityOp):
     """Its input, unchanged."""
 
     input: Value
@@ -28,7 +32,7 @@ class Forward(Op):
 
 
 @op(CANONICAL, family=True)
-class Reshaping(Op):
+class Reshaping(Op, ViewOp):
     """The same elements in the same row-major order, under other dims."""
 
     input: Value
@@ -43,12 +47,18 @@ class FixedReshape(Reshaping):
 
     shape: tuple[int, ...]
 
+    def ignores_source_shape(self, analysis: Analysis) -> bool:
+        return True
+
 
 @op(CANONICAL)
 class Reshape(Reshaping):
     """Reshapes to the dims in the vector `shape`. One -1 takes whatever is left, and 0 means 0."""
 
     shape: Value
+
+    def ignores_source_shape(self, analysis: Analysis) -> bool:
+        return True
 
 
 @op(CANONICAL)
@@ -66,7 +76,7 @@ class Unsqueeze(Reshaping):
 
 
 @op(CANONICAL)
-class TensorTranspose(Op):
+class TensorTranspose(Op, TransposeOp):
     """Axis `i` of the result is axis `perm[i]` of the input."""
 
     input: Value
@@ -75,9 +85,15 @@ class TensorTranspose(Op):
     def compute(self, run: Evaluation) -> Array:
         return run[self.input].transpose(self.perm)
 
+    def permutation(self, analysis: Analysis) -> Sequence[int]:
+        return self.perm
+
+    def permuting(self, permutation: tuple[int, ...], add: Callable[[Any], Any]) -> dict[str, Any]:
+        return {"perm": permutation}
+
 
 @op(CANONICAL, family=True)
-class Stretching(Op):
+class Stretching(Op, BroadcastOp):
     """Repeats its input along axes of size 1."""
 
     input: Value

@@ -1,7 +1,9 @@
 """Holds inference, and the models that loco writes, to runs of random models in onnxruntime."""
 
+import multiprocessing
 import random
 import re
+import traceback
 
 import numpy as np
 import onnx
@@ -15,6 +17,7 @@ from loco.dialects.onnx.annotations import annotate
 
 # ONNX's inference gives these ops other sizes than onnxruntime does; docs/onnx.md says when.
 _DISPUTED = re.compile(r"op_type:(MaxPool|AveragePool|ConvTranspose|Slice)\).*differ in dimension")
+PATIENCE = 120  # seconds for one model
 
 
 class Trial:
@@ -132,3 +135,43 @@ def _checker_error(model, is_full):
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         return str(error)
     return None
+
+
+def _work(seeds, show, sender):
+    for seed in seeds:
+        sender.send((seed, "building", None))
+        trial = Trial(seed)
+        sender.send((seed, "checking", None))
+        try:
+            fault = next(trial.faults(), None)
+        except Exception:
+            fault = traceback.format_exc(-4)
+        if fault and show:
+            fault += "\n" + onnx.printer.to_text(trial.exported)
+        sender.send((seed, "failed" if fault else "passed", fault))
+
+
+def outcomes(seeds, show):
+    """A verdict for each seed, from a process that onnxruntime is free to crash."""
+    while seeds:
+        receiver, sender = multiprocessing.Pipe(duplex=False)
+        child = multiprocessing.get_context("fork").Process(
+            target=_work, args=(seeds, show, sender)
+        )
+        child.start()
+        sender.close()
+        seed, stage = seeds[0], "building"
+        try:
+            while receiver.poll(PATIENCE):
+                seed, stage, fault = receiver.recv()
+                if stage in ("passed", "failed"):
+                    yield seed, stage, fault
+        except EOFError:
+            pass
+        child.kill()
+        child.join()
+        if stage == "building":
+            yield seed, "crashed onnxruntime without loco", None
+        elif stage == "checking":
+            yield seed, "failed", "it crashed or hung"
+        seeds = seeds[seeds.index(seed) + 1 :]

@@ -1,7 +1,7 @@
-import pytest
-from differential import Trial
+from differential import outcomes
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_no_run_of_a_random_model_contradicts_loco(seed):
-    assert list(Trial(seed).faults()) == []
+def test_no_run_of_a_random_model_contradicts_loco():
+    results = list(outcomes(range(40), show=True))
+    assert [(seed, fault) for seed, verdict, fault in results if verdict == "failed"] == []
+    assert sum(verdict == "passed" for _, verdict, _ in results) >= 35

@@ -102,7 +102,8 @@ def test_a_pinned_loop_with_no_trip_keeps_its_counter(write):
 
 def test_a_divisor_of_zero_is_not_made_a_constant():
     model = parsed("""g (float[2] x, bool c) => (int64[1] y) <int64[1] two = {2}> {
-        y = If(c) <then_branch = t () => (int64[1] a) { n = Shape(x) d = Sub(n, two) a = Div(n, d) },
+        y = If(c) <then_branch = t () => (int64[1] a) {
+                       n = Shape(x)  d = Sub(n, two)  a = Div(n, d) },
                    else_branch = e () => (int64[1] b) { b = Neg(two) }> }""")
     # With optimisations, onnxruntime folds the divisor itself and refuses the original.
     assert_alike(model, simplify(model), {"x": ones(2), "c": np.array(False)}, levels=[False])

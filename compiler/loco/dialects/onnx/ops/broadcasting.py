@@ -10,7 +10,6 @@ from loco import (
     Array,
     Context,
     Declined,
-    Dim,
     DType,
     Evaluation,
     Results,
@@ -23,11 +22,11 @@ from loco import (
     shapes,
 )
 from loco.dialects.onnx.ops.base import ONNX, OnnxOp, OnnxRule
-from loco.symbolic import Expr
+from loco.ir.interfaces import CommutativeOp, ElementwiseOp
 
 
 @op(ONNX, family=True)
-class Broadcasting(OnnxOp):
+class Broadcasting(OnnxOp, ElementwiseOp):
     """The operands share a dtype, and broadcast to the result."""
 
     kernel: ClassVar[kernels.Elementwise | None] = None
@@ -51,28 +50,32 @@ class Comparison(Binary):
 
 
 @op(ONNX, family=True)
-class Variadic(Broadcasting):
+class Variadic(Broadcasting, CommutativeOp):
     inputs: Sequence[Value]
 
 
 @op(ONNX)
-class Add(Binary):
+class Add(Binary, CommutativeOp):
     kernel = kernels.add
+    neutral = 0
 
 
 @op(ONNX)
 class Sub(Binary):
     kernel = kernels.subtract
+    neutral = 0
 
 
 @op(ONNX)
-class Mul(Binary):
+class Mul(Binary, CommutativeOp):
     kernel = kernels.multiply
+    neutral = 1
 
 
 @op(ONNX)
 class Div(Binary):
     kernel = kernels.divide
+    neutral = 1
 
 
 @op(ONNX)
@@ -89,22 +92,22 @@ class Pow(Binary):
 
 
 @op(ONNX)
-class And(Comparison):
+class And(Comparison, CommutativeOp):
     kernel = kernels.logical_and
 
 
 @op(ONNX)
-class Or(Comparison):
+class Or(Comparison, CommutativeOp):
     kernel = kernels.logical_or
 
 
 @op(ONNX)
-class Xor(Comparison):
+class Xor(Comparison, CommutativeOp):
     kernel = kernels.logical_xor
 
 
 @op(ONNX)
-class Equal(Comparison):
+class Equal(Comparison, CommutativeOp):
     kernel = kernels.equal
 
 
@@ -141,6 +144,7 @@ class Min(Variadic):
 @op(ONNX)
 class Sum(Variadic):
     kernel = kernels.add
+    neutral = 0
 
 
 @op(ONNX)
@@ -154,17 +158,17 @@ class BitShift(Binary):
 
 
 @op(ONNX)
-class BitwiseAnd(Binary):
+class BitwiseAnd(Binary, CommutativeOp):
     pass
 
 
 @op(ONNX)
-class BitwiseOr(Binary):
+class BitwiseOr(Binary, CommutativeOp):
     pass
 
 
 @op(ONNX)
-class BitwiseXor(Binary):
+class BitwiseXor(Binary, CommutativeOp):
     pass
 
 
@@ -193,7 +197,7 @@ class Mod(Binary):
 
 
 @op(ONNX)
-class Where(OnnxOp):
+class Where(OnnxOp, ElementwiseOp):
     condition: Value
     x: Value
     y: Value
@@ -214,18 +218,6 @@ def broadcast_dims(context: Context, operands: Sequence[Value]) -> shapes.Dims |
     return shapes.broadcast(context, *known) if len(known) == len(operands) else None
 
 
-def _shifted_span(
-    context: Context, operand: Value, offset: Value, sign: int
-) -> tuple[Dim, Dim] | None:
-    span = context.span(operand)
-    if span is None or set(context.tensor(offset).known_dims or ()) - {1}:
-        return None
-    [amount] = context.items(offset) if context.tensor(offset).static_dims is not None else [None]
-    if not isinstance(amount, int | Expr):
-        return None
-    return span[0] + sign * amount, span[1] + sign * amount
-
-
 class BroadcastingRules(OnnxRule):
     def visit_Broadcasting(self, node: Broadcasting, context: Context) -> TensorType:
         if not node.operands:
@@ -236,14 +228,11 @@ class BroadcastingRules(OnnxRule):
         return self.visit_Broadcasting(node, context).with_dtype(bool_)
 
     def visit_Add(self, node: Add, context: Context) -> Results:
-        span = _shifted_span(context, node.a, node.b, 1) or _shifted_span(
-            context, node.b, node.a, 1
-        )
-        result = self.visit_Broadcasting(node, context)
-        return result if span is None else result.with_items(None, span)
+        span = shapes.span_of_sum(*map(context.type_with_items, node.operands))
+        return self.visit_Broadcasting(node, context).with_items(None, span)
 
     def visit_Sub(self, node: Sub, context: Context) -> Results:
-        span = _shifted_span(context, node.a, node.b, -1)
+        span = shapes.span_of_difference(*map(context.type_with_items, node.operands))
         return self.visit_Broadcasting(node, context).with_items(None, span)
 
     def visit_Pow(self, node: Pow, context: Context) -> Results:

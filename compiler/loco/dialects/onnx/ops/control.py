@@ -15,6 +15,7 @@ from loco import (
     Expr,
     Graph,
     Literal,
+    Node,
     Pull,
     Results,
     ShapeError,
@@ -27,11 +28,13 @@ from loco import (
     op,
     shapes,
 )
-from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxRule
+from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxRule, readable
 from loco.dialects.onnx.ops.containers import any_tensor, sequence_type
 from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.type_protos import stored_dims, write_type
-from loco.inference import LoopResult, Trip, flag_of, infer_if, infer_loop
+from loco.inference import Analysis, LoopResult, Trip, flag_of, infer_if, infer_loop
+from loco.ir import walk
+from loco.ir.interfaces import BranchOp
 from loco.symbolic import maximum, minimum, symbols_of
 from loco.types import OptionalType, SequenceType
 
@@ -40,11 +43,28 @@ UNSTATED = Symbol("_")
 
 
 @op(ONNX)
-class If(OnnxNode):
+class If(OnnxNode, BranchOp):
     condition: Value
     captured: Sequence[Value]
     then_branch: Graph
     else_branch: Graph
+
+    def is_plain(self, analysis: Analysis) -> bool:
+        """The subgraphs of an unknown op need the names that they have."""
+        inner = (node for region in self.regions for node in walk(region))
+        return not any(isinstance(node, Custom) and node.captured for node in inner)
+
+    def adopt(self, copies: Sequence[Node]) -> None:
+        """A subgraph's names need not differ from those of the graph around it."""
+        for copy in copies:
+            for result in copy.results:
+                result.name = result.name and f"{self.title}/{result.name}"
+            source = getattr(copy, "source", None)
+            if isinstance(source, onnx.NodeProto) and source.name and copy.graph is not None:
+                renamed = onnx.NodeProto()
+                renamed.CopyFrom(source)
+                renamed.name = f"{self.title}/{readable(source.name)}"
+                copy.graph.update(copy, source=renamed)
 
 
 @op(ONNX)

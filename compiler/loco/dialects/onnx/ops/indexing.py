@@ -21,6 +21,8 @@ from loco import (
     shapes,
 )
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxOp, OnnxRule, integers_if_known
+from loco.inference import Analysis
+from loco.ir.interfaces import SliceOp
 from loco.symbolic import any_of, maximum
 
 _ENDLESS = 2**62  # no axis is this long
@@ -28,7 +30,7 @@ _INT32_MAX, _INT64_MAX = 2**31 - 1, 2**63 - 1
 
 
 @op(ONNX)
-class Slice(OnnxOp):
+class Slice(OnnxOp, SliceOp):
     x: Value
     starts: Value | None = None
     ends: Value | None = None
@@ -37,6 +39,9 @@ class Slice(OnnxOp):
     starts_attribute: Ints | None = None
     ends_attribute: Ints | None = None
     axes_attribute: Ints | None = None
+
+    def keeps_order(self, analysis: Analysis) -> bool:
+        return self.steps is None or bool((analysis.constant(self.steps) > 0).all())
 
     def compute(self, run: Evaluation) -> Array:
         x, lengths = run[self.x], run.shape()

@@ -21,11 +21,13 @@ from loco import (
     shapes,
 )
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxOp, OnnxRule, integers_if_known
+from loco.inference import Analysis
+from loco.ir.interfaces import BroadcastOp, ConcatOp, PadOp, SliceOp
 from loco.symbolic import all_of, any_of, ceil_div, total
 
 
 @op(ONNX)
-class Concat(OnnxOp):
+class Concat(OnnxOp, ConcatOp):
     inputs: Sequence[Value]
     axis: int
 
@@ -40,7 +42,7 @@ class Concat(OnnxOp):
 
 
 @op(ONNX)
-class Split(OnnxNode):
+class Split(OnnxNode, SliceOp):
     x: Value
     split: Value | None = None
     axis: int = 0
@@ -53,7 +55,7 @@ class Split(OnnxNode):
 
 
 @op(ONNX)
-class Pad(OnnxOp):
+class Pad(OnnxOp, PadOp):
     x: Value
     pads: Value | None = None
     constant_value: Value | None = None
@@ -61,6 +63,11 @@ class Pad(OnnxOp):
     mode: str = "constant"
     pads_attribute: Ints | None = None
     value: float | None = None
+
+    def amounts(self, analysis: Analysis) -> Sequence[int]:
+        return (
+            self.pads_attribute or () if self.pads is None else list(analysis.constant(self.pads))
+        )
 
     def compute(self, run: Evaluation) -> Array:
         x = run[self.x]
@@ -77,7 +84,7 @@ class Pad(OnnxOp):
 
 
 @op(ONNX)
-class Tile(OnnxOp):
+class Tile(OnnxOp, BroadcastOp):
     x: Value
     repeats: Value
 

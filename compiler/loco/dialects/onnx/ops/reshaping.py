@@ -1,5 +1,8 @@
 """Ops that ask for a shape, or give the same elements another one."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
 
 from loco import (
@@ -18,7 +21,9 @@ from loco import (
     shapes,
 )
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxOp, OnnxRule, integers_if_known
-from loco.symbolic import indicator, product, select, unequal
+from loco.inference import Analysis
+from loco.ir.interfaces import BroadcastOp, TransposeOp, ViewOp
+from loco.symbolic import Expr, indicator, product, select, unequal
 
 
 @op(ONNX)
@@ -40,7 +45,7 @@ class Size(OnnxOp):
 
 
 @op(ONNX, family=True)
-class View(OnnxOp):
+class View(OnnxOp, ViewOp):
     """The elements of `x`, in the same order."""
 
     x: Value
@@ -53,6 +58,10 @@ class View(OnnxOp):
 class Reshape(View):
     shape: Value
     allowzero: int = 0
+
+    def ignores_source_shape(self, analysis: Analysis) -> bool:
+        sizes = analysis.tensor(self.shape).items or (None,)
+        return all(isinstance(x, int | Expr) and analysis.proves(unequal(x, 0)) for x in sizes)
 
 
 @op(ONNX)
@@ -73,16 +82,22 @@ class Unsqueeze(View):
 
 
 @op(ONNX)
-class Transpose(OnnxOp):
+class Transpose(OnnxOp, TransposeOp):
     x: Value
     perm: Ints | None = None
+
+    def permutation(self, analysis: Analysis) -> Sequence[int]:
+        return range(len(analysis.dims(self)))[::-1] if self.perm is None else self.perm
+
+    def permuting(self, permutation: tuple[int, ...], add: Callable[[Any], Any]) -> dict[str, Any]:
+        return {"perm": permutation}
 
     def compute(self, run: Evaluation) -> Array:
         return run[self.x].transpose(self.perm)
 
 
 @op(ONNX)
-class Expand(OnnxOp):
+class Expand(OnnxOp, BroadcastOp):
     x: Value
     shape: Value
 

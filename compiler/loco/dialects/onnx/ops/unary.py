@@ -16,10 +16,13 @@ from loco import (
     bool_,
     kernels,
     op,
+    shapes,
 )
 from loco.dialects.onnx.dtypes import from_onnx
 from loco.dialects.onnx.ops.base import ONNX, OnnxNode, OnnxOp, OnnxRule
 from loco.dialects.onnx.ops.broadcasting import broadcast_dims
+from loco.inference import Analysis
+from loco.ir.interfaces import CastOp, IdentityOp
 
 
 @op(ONNX, family=True)
@@ -266,7 +269,7 @@ class RegexFullMatch(Predicate):
 
 
 @op(ONNX)
-class Identity(OnnxOp):
+class Identity(OnnxOp, IdentityOp):
     x: Value
 
     def compute(self, run: Evaluation) -> Array:
@@ -304,7 +307,7 @@ class Clip(OnnxOp):
 
 
 @op(ONNX, family=True)
-class Conversion(OnnxOp):
+class Conversion(OnnxOp, CastOp):
     passes_through = "saturate round_mode"
     x: Value
 
@@ -314,6 +317,11 @@ class Conversion(OnnxOp):
             if dtype is None or (dtype.bits or 0) < (16 if dtype.is_float else 8):
                 raise Declined(f"no kernel casts {dtype}")
         return kernels.cast(run.reasoner, run[self.x], run.dtype())
+
+    def is_plain(self, analysis: Analysis) -> bool:
+        """A cast to a narrow float saturates infinities, even from the same dtype."""
+        dtype = analysis.tensor(self).dtype
+        return dtype is not None and not (dtype.is_float and (dtype.bits or 0) < 16)
 
 
 @op(ONNX)
@@ -333,13 +341,16 @@ class BitCast(OnnxOp):
 
 
 @op(ONNX)
-class Dropout(OnnxNode):
+class Dropout(OnnxNode, IdentityOp):
     passes_through = "ratio seed"
     is_random = True
     x: Value
     ratio: Value | None = None
     training_mode: Value | None = None
     opset: int = 22
+
+    def is_plain(self, analysis: Analysis) -> bool:
+        return self.training_mode is None or not analysis.constant(self.training_mode).any()
 
 
 @op(ONNX)
@@ -366,7 +377,11 @@ class UnaryRules(OnnxRule):
 
     def visit_Cast(self, node: Cast, context: Context) -> Results:
         dtype = from_onnx(node.to)
-        span = context.span(node.x) if dtype.name in ("int32", "int64") else None
+        span = (
+            shapes.span_of(context.type_with_items(node.x))
+            if dtype.name in ("int32", "int64")
+            else None
+        )
         return TensorType(dtype, context.tensor(node.x).known_dims, span=span)
 
     def visit_CastLike(self, node: CastLike, context: Context) -> Results:

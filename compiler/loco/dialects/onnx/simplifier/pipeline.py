@@ -11,14 +11,15 @@ from loco.dialects.onnx.fragility import secrets
 from loco.dialects.onnx.inference import declare_all
 from loco.dialects.onnx.metadata import declared_in
 from loco.dialects.onnx.reader import read_model
-from loco.dialects.onnx.simplifier import branches, idle, targets
+from loco.dialects.onnx.simplifier import targets
+from loco.dialects.onnx.simplifier.captures import RemoveUnusedCaptures
 from loco.dialects.onnx.simplifier.folding import FoldOnnxConstants
 from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.writer import write_model
 from loco.inference import provided_rules
 from loco.inference.queries import answered_by
 from loco.ir import has_effects
-from loco.passes import MergeDuplicates, MergeSizes, RemoveDeadNodes
+from loco.passes import Canonicalize, MergeDuplicates, MergeSizes, RemoveDeadNodes
 from loco.rewrite import Listener, PatternPass, Phase, Rewriter
 from loco.symbolic import Claim, DimLike
 
@@ -63,12 +64,11 @@ def simplify_graph(graph: Graph, listener: Listener | None = None) -> ModelProto
     passes = [
         RemoveDeadNodes(),
         MergeDuplicates(spare=lambda node: _is_quantiser(node) or node in rewriter.frozen),
-        PatternPass("RemoveIdleNodes", idle.PATTERNS),
-        PatternPass("RemoveDeadBranches", [branches.inline_branch]),
+        Canonicalize(),
         PatternPass("FixTargets", targets.PATTERNS),
         FoldOnnxConstants(graph),
         MergeSizes(),
-        branches.RemoveUnusedCaptures(),
+        RemoveUnusedCaptures(),
     ]
     Phase(passes, listener=listener).rewrite(rewriter)
     return _written(graph, declared)

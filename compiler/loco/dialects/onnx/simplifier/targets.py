@@ -1,16 +1,19 @@
-"""Patterns that put constants in the place of computed sizes."""
+"""Patterns that put constants in the place of computed sizes and dtypes."""
 
 from collections.abc import Sequence
 
-from loco import Dim, Literal, equal
+from loco import Dim, Literal, Tensor, Value, equal, int64
+from loco.dialects.onnx.dtypes import to_onnx
+from loco.dialects.onnx.ops.base import Initializer
 from loco.dialects.onnx.ops.reshaping import Expand, Reshape
-from loco.dialects.onnx.simplifier.editing import integers, view_sources
+from loco.dialects.onnx.ops.unary import Cast, CastLike
+from loco.passes.canonicalize import view_sources
 from loco.rewrite import Pattern, Replacement, Rewriter
 
 
 def _reshape(node: Reshape, rewriter: Rewriter) -> Replacement:
     """Spell the target with 0 and -1, and skip the views before it where that is possible."""
-    for source in view_sources(node):
+    for source in view_sources(node, rewriter):
         if source is node.x and isinstance(node.shape, Literal):
             break
         target = _constant_target(rewriter.tensor(source).known_dims, rewriter.dims(node), rewriter)
@@ -52,4 +55,18 @@ def _expand(node: Expand, rewriter: Rewriter) -> Replacement:
     return rewriter.if_it_fits(node, rewriter.add_edited(node, shape=integers(target, rewriter)))
 
 
-PATTERNS: list[Pattern] = [_reshape, _expand]
+def _cast_like(node: CastLike, rewriter: Rewriter) -> Replacement:
+    """Only the second operand's dtype counts."""
+    dtype = rewriter.tensor(node).dtype
+    if dtype is None:
+        return None
+    cast = Cast(node.x, to_onnx(dtype), extra=node.extra, source=node.source)
+    return rewriter.if_it_fits(node, rewriter.add(cast))
+
+
+def integers(values: list[int], rewriter: Rewriter) -> Value:
+    """Add a constant vector of int64."""
+    return rewriter.add(Initializer(Tensor(values, int64)))
+
+
+PATTERNS: list[Pattern] = [_reshape, _expand, _cast_like]

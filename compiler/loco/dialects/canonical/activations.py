@@ -1,0 +1,7 @@
+"""Activation functions."""
+
+from loco.dialects.canonical.base import FamilyRule
+
+
+class ActivationsRules(FamilyRule):
+    pass

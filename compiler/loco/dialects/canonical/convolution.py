@@ -1,0 +1,7 @@
+"""Convolution, pooling and resizing of plain tensors of any rank."""
+
+from loco.dialects.canonical.base import FamilyRule
+
+
+class ConvolutionRules(FamilyRule):
+    pass

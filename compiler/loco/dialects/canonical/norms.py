@@ -1,0 +1,7 @@
+"""Normalisation."""
+
+from loco.dialects.canonical.base import FamilyRule
+
+
+class NormsRules(FamilyRule):
+    pass

@@ -1,0 +1,7 @@
+"""Quantising and dequantising."""
+
+from loco.dialects.canonical.base import FamilyRule
+
+
+class QuantizationRules(FamilyRule):
+    pass

@@ -1,0 +1,7 @@
+"""Recurrent layers."""
+
+from loco.dialects.canonical.base import FamilyRule
+
+
+class RecurrentRules(FamilyRule):
+    pass

@@ -1,0 +1,7 @@
+"""Random numbers."""
+
+from loco.dialects.canonical.base import FamilyRule
+
+
+class SamplingRules(FamilyRule):
+    pass

@@ -1,0 +1,1 @@
+"""Writes a canonical graph as an ONNX model."""
