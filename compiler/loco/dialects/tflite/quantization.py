@@ -3,8 +3,9 @@
 from typing import TypeAlias
 
 import attrs
+import numpy as np
 
-from loco import Value
+from loco import Array, Builder, Declined, DType, Value, Var
 
 
 @attrs.frozen
@@ -30,6 +31,37 @@ class Quantization:
     min: tuple[float, ...] = ()
     max: tuple[float, ...] = ()
     blocks: Blocks | None = None
+
+    @property
+    def is_scaled(self) -> bool:
+        """Whether it says what integers mean. A scale of 0 stands for none."""
+        return any(self.scale) or self.blocks is not None
+
+    @property
+    def scales(self) -> Array:
+        """The scale, as a float32 scalar or vector."""
+        if self.blocks is not None:
+            raise Declined("the scales of blocks are in tensors that are not operands")
+        return np.array(self.scale, np.float32).squeeze()
+
+    def dequantize(self, b: Builder, q: Var) -> Var:
+        """The float32 numbers that stored integers stand for."""
+        return b.dequantize(q, *self._parameters(b, q.dtype), axis=self._axis_of(q))
+
+    def quantize(self, b: Builder, x: Var, dtype: DType) -> Var:
+        """The nearest stored integers."""
+        return b.quantize(x.astype(np.float32), *self._parameters(b, dtype), axis=self._axis_of(x))
+
+    def _parameters(self, b: Builder, dtype: DType) -> tuple[Var, Var]:
+        scales, (least, greatest) = self.scales, dtype.limits
+        if not all(least <= point <= greatest for point in self.zero_point):
+            raise Declined(f"a zero point does not fit in {dtype}")
+        points = np.resize(self.zero_point or 0, scales.shape)
+        return b.asarray(scales), b.asarray(points.astype(dtype.numpy))
+
+    def _axis_of(self, x: Var) -> int:
+        """Old converters gave a vector the axis of the weights beside it."""
+        return self.axis if len(self.scale) > 1 and x.ndim > 1 else 0
 
 
 PerResult: TypeAlias = tuple[Quantization | None, ...]

@@ -11,6 +11,7 @@ from loco.dialects.tflite.interface import entry_points, input_types
 from loco.dialects.tflite.naming import Names
 from loco.dialects.tflite.operators import class_for, make_node, subgraphs_of
 from loco.dialects.tflite.ops import BlockConst, Const, Custom, QuantizedInput, State, StoredType
+from loco.dialects.tflite.ops.base import TFLiteNode
 from loco.dialects.tflite.tensors import ResultInfos, StoredTensor, TensorInfo
 from loco.ir import MAX_NESTING
 from loco.symbolic import DimLike
@@ -163,6 +164,9 @@ class _SubgraphReader:
                 tuple(map(drift.still_true, results)),
                 operator.custom_options,
             )
+        given = tuple([self._tensors[index].quantization for index in present])
+        if any(given) and isinstance(node, TFLiteNode):
+            node.operand_quantization = given
         self._define(node, operator.outputs)
         for index in operator.outputs:
             self._drifts[index] = drift

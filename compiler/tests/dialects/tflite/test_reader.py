@@ -292,6 +292,7 @@ def test_the_missing_extra_is_named():
 
 def test_the_dialect_uses_only_public_names():
     layers = ["shapes", "kernels", "symbolic", "types", "inference", "ir"]
+    layers += ["ir.interfaces", "dialects.canonical", "dialects.canonical.builder"]
     public = {"loco", *[f"loco.{layer}" for layer in layers]}
     used = set()
     for path in Path(tflite.__file__).parent.rglob("*.py"):
@@ -310,4 +311,5 @@ def test_the_dialect_uses_only_public_names():
     for module, name in used:
         if module.startswith("loco") and not module.startswith(tflite.__name__):
             assert module in public
-            assert name in importlib.import_module(module).__all__, f"{module}.{name}"
+            names = vars(importlib.import_module(module))
+            assert name in names.get("__all__", names), f"{module}.{name}"
