@@ -17,6 +17,7 @@ from loco.dialects.canonical.recurrent import RecurrentRules
 from loco.dialects.canonical.reductions import ReductionRules
 from loco.dialects.canonical.sampling import SamplingRules
 from loco.dialects.canonical.searching import SearchingRules
+from loco.dialects.canonical.selection import SelectionRules
 from loco.dialects.canonical.sequences import SequenceRules
 from loco.dialects.canonical.spectral import SpectralRules
 from loco.dialects.canonical.transfer import TransferRules
@@ -44,6 +45,7 @@ class CanonicalShapeInferenceRule(
     LinearRules,
     ReductionRules,
     SearchingRules,
+    SelectionRules,
     SequenceRules,
     TransferRules,
     UnaryRules,
