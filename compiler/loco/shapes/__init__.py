@@ -32,6 +32,7 @@ from loco.shapes.positions import (
     span_of,
     span_of_difference,
     span_of_sum,
+    take,
 )
 from loco.shapes.products import einsum, matmul, swap_last_axes
 from loco.shapes.reshaping import flatten, reshape
@@ -71,6 +72,7 @@ __all__ = [
     "squeeze",
     "stack",
     "swap_last_axes",
+    "take",
     "tile",
     "transpose",
     "unfold_blocks",

@@ -2,23 +2,28 @@
 
 from collections.abc import Sequence
 
-from loco.errors import ShapeError
+from loco.errors import Declined, ShapeError
 from loco.shapes.axes import Dims, normalize_axis, same, with_dim
 from loco.symbolic import Dim, Reasoner, equal, total
 
 
-def concat(reasoner: Reasoner, shapes: Sequence[Sequence[Dim]], axis: int) -> Dims:
-    """Join along an existing axis."""
+def concat(reasoner: Reasoner, shapes: Sequence[Sequence[Dim] | None], axis: int) -> Dims:
+    """Join along an existing axis. None is a shape of unknown rank, which must fit the others."""
     if not shapes:
         raise ShapeError("there is nothing to concatenate")
-    for dims in shapes:
-        if len(dims) != len(shapes[0]):
-            raise ShapeError(f"ranks differ: {len(shapes[0])} and {len(dims)}")
-    axis = normalize_axis(axis, len(shapes[0]))
-    size = total([dims[axis] for dims in shapes])
-    result = with_dim(shapes[0], axis, size)
+    known = [dims for dims in shapes if dims is not None]
+    if not known:
+        raise Declined("the rank is unknown")
+    for dims in known:
+        if len(dims) != len(known[0]):
+            raise ShapeError(f"ranks differ: {len(known[0])} and {len(dims)}")
+    axis = normalize_axis(axis, len(known[0]))
+    size = total([dims[axis] for dims in known])
+    if len(known) < len(shapes):
+        size += reasoner.fresh()
+    result = with_dim(known[0], axis, size)
     if len(result) > 1:
-        for dims in shapes[1:]:
+        for dims in known[1:]:
             result = same(reasoner, result, with_dim(dims, axis, size))
     return result
 

@@ -1,7 +1,8 @@
 """What is known of tensors of positions: where a range ends, and whether indices are in bounds."""
 
 from loco.errors import ShapeError
-from loco.shapes.indexing import check_index, range_length
+from loco.shapes.axes import Dims
+from loco.shapes.indexing import check_index, gather, range_length
 from loco.symbolic import Dim, Expr, Reasoner, any_of, equal
 from loco.types import DType, TensorType, Type
 
@@ -60,3 +61,10 @@ def check_indices(
     extremes: list[Dim] = [max(numbers), min(numbers)] if numbers else []
     for index in (*extremes, *formulas):
         check_index(reasoner, index, size, negative=negative)
+
+
+def take(reasoner: Reasoner, dims: Dims, indices: TensorType, axis: int) -> Dims:
+    """Take slices along `axis`, at indices that must lie on it."""
+    result = gather(reasoner, dims, indices.dims, axis)
+    check_indices(reasoner, indices, dims[axis])
+    return result

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from loco.errors import ShapeError
 from loco.shapes.axes import Dims, with_dim
-from loco.shapes.joining import non_negative
+from loco.shapes.joining import divide_evenly, non_negative
 from loco.symbolic import Dim, Reasoner, any_of, equal, product
 
 
@@ -35,6 +35,14 @@ def reshape(
             agree = any_of([equal(count, known), *[equal(dim, 0) for dim in shared]])
             reasoner.require_of(agree, product(dims), product(given), "element counts differ")
         return result
+    if (
+        skips_zeros
+        and 0 in given
+        and 0 in dims
+        and all(isinstance(d, int) for d in (*dims, *given))
+    ):
+        count, known = (product([dim for dim in side if dim != 0]) for side in (dims, given))
+        return with_dim(result, result.index(-1), divide_evenly(reasoner, count, known))
     is_clear = skips_zeros and all(reasoner.proves(dim >= 1) for dim in (*left, *right))
     if skips_zeros and not is_clear and not all(reasoner.assume(dim >= 1) for dim in given):
         return with_dim(result, result.index(-1), reasoner.fresh())

@@ -207,9 +207,9 @@ def _ends(context: Context, operand: Value | None, are_upper: list[bool]) -> lis
 
 def _gathered(context: Context, node: Gather | Scatter) -> shapes.Dims:
     dtype_of(context, INTEGER, node.indices)
-    dims, indices = dims_of(context, node.input), dims_of(context, node.indices)
-    _check_indices(context, node.indices, dims[shapes.normalize_axis(node.axis, len(dims))])
-    return shapes.gather(context, dims, indices, node.axis)
+    in_domain(context, node.indices)
+    indices = indices_in(context, node.indices)
+    return shapes.take(context, dims_of(context, node.input), indices, node.axis)
 
 
 def _picked(context: Context, node: TakeAlongAxis | PutAlongAxis) -> shapes.Dims:
@@ -222,11 +222,11 @@ def _picked(context: Context, node: TakeAlongAxis | PutAlongAxis) -> shapes.Dims
         if other != axis and not context.proves(pick <= size):
             fits = any_of([pick <= size, *[equal(dim, 0) for dim in picks]])
             context.require_of(fits, pick, size, f"the indices outgrow the data on axis {other}")
-    _check_indices(context, node.indices, dims[axis])
+    shapes.check_indices(context, indices_in(context, node.indices), dims[axis])
     return picks
 
 
-def _check_indices(context: Context, indices: Value, size: Dim) -> None:
-    type_ = context.type_with_items(indices)
-    if isinstance(type_, TensorType):
-        shapes.check_indices(context, type_, size)
+def indices_in(context: Context, operand: Value) -> TensorType:
+    """The type of a tensor of indices, with all that is known of its elements."""
+    type_ = context.type_with_items(operand)
+    return type_ if isinstance(type_, TensorType) else context.tensor(operand)

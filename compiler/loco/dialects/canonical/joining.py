@@ -142,11 +142,11 @@ class Pad(Op, PadOp):
 
 class JoiningRules(FamilyRule):
     def visit_TensorConcat(self, node: TensorConcat, context: Context) -> Results:
-        parts = _shapes_of_one_rank(context, node.inputs)
-        dtype = context.dtype(*node.inputs)
+        parts = [in_domain(context, operand).known_dims for operand in node.inputs]
         if not any(parts):
-            dims = shapes.stack(context, parts, node.axis)
-            return TensorType(dtype, dims if len(parts) > 1 else ())
+            dims = shapes.stack(context, _shapes_of_one_rank(context, node.inputs), node.axis)
+            return TensorType(context.dtype(*node.inputs), dims if len(parts) > 1 else ())
+        dtype = context.dtype(*node.inputs)
         layout = shared_layout(*map(context.tensor, node.inputs))
         return TensorType(dtype, shapes.concat(context, parts, node.axis), layout=layout)
 

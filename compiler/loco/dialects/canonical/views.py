@@ -53,12 +53,16 @@ class FixedReshape(Reshaping):
 
 @op(CANONICAL)
 class Reshape(Reshaping):
-    """Reshapes to the dims in the vector `shape`. One -1 takes whatever is left, and 0 means 0."""
+    """Reshapes to the dims in the vector `shape`. One -1 takes whatever is left, and 0 means 0.
+
+    Beside an empty axis -1 is an error, unless `skips_empty` leaves such axes out of the count.
+    """
 
     shape: Value
+    skips_empty: bool = False
 
     def ignores_source_shape(self, analysis: Analysis) -> bool:
-        return True
+        return not self.skips_empty
 
 
 @op(CANONICAL)
@@ -130,7 +134,8 @@ class ViewRules(FamilyRule):
 
     def visit_Reshape(self, node: Reshape, context: Context) -> Results:
         dims, target = in_domain(context, node.input).known_dims, sizes_in(context, node.shape)
-        return context.rearranged(node.input, shapes.reshape(context, dims, target))
+        result = shapes.reshape(context, dims, target, skips_zeros=node.skips_empty)
+        return context.rearranged(node.input, result)
 
     def visit_Squeeze(self, node: Squeeze, context: Context) -> Results:
         dims, axes = dims_of(context, node.input), None

@@ -17,11 +17,15 @@ from loco import (
     TensorType,
     Value,
     bool_,
+    float64,
+    int64,
     kernels,
     op,
     shapes,
 )
-from loco.dialects.onnx.ops.base import ONNX, OnnxOp, OnnxRule
+from loco.dialects.canonical import broadcasting as canonical
+from loco.dialects.canonical.builder import Builder, Var
+from loco.dialects.onnx.ops.base import ONNX, OnnxOp, OnnxRule, choice
 from loco.ir.interfaces import CommutativeOp, ElementwiseOp
 
 
@@ -29,13 +33,22 @@ from loco.ir.interfaces import CommutativeOp, ElementwiseOp
 class Broadcasting(OnnxOp, ElementwiseOp):
     """The operands share a dtype, and broadcast to the result."""
 
-    kernel: ClassVar[kernels.Elementwise | None] = None
+    combines_by: ClassVar[type[canonical.Binary] | None] = None
+    """The canonical op that folds the operands, if that is all there is to it."""
+
+    def expand(self, b: Builder) -> Var:
+        combine = functools.partial(b.call, self.combiner())
+        return functools.reduce(combine, [b[operand] for operand in self.operands])
 
     def compute(self, run: Evaluation) -> Array:
-        if self.kernel is None:
-            raise Declined(f"{type(self).__name__} has no kernel")
-        arrays = [run[operand] for operand in self.operands]
-        return functools.reduce(functools.partial(self.kernel, run.reasoner), arrays)
+        combine = functools.partial(self.combiner().kernel, run.reasoner)
+        return functools.reduce(combine, [run[operand] for operand in self.operands])
+
+    def combiner(self) -> type[canonical.Binary]:
+        """The canonical op that folds the operands. It declines if there is none."""
+        if self.combines_by is None:
+            raise Declined(f"{type(self).__name__} is no single canonical op")
+        return self.combines_by
 
 
 @op(ONNX, family=True)
@@ -56,31 +69,39 @@ class Variadic(Broadcasting, CommutativeOp):
 
 @op(ONNX)
 class Add(Binary, CommutativeOp):
-    kernel = kernels.add
+    combines_by = canonical.EltwiseAdd
     neutral = 0
 
 
 @op(ONNX)
 class Sub(Binary):
-    kernel = kernels.subtract
+    combines_by = canonical.EltwiseSub
     neutral = 0
 
 
 @op(ONNX)
 class Mul(Binary, CommutativeOp):
-    kernel = kernels.multiply
+    combines_by = canonical.EltwiseMul
     neutral = 1
 
 
 @op(ONNX)
 class Div(Binary):
-    kernel = kernels.divide
+    combines_by = canonical.EltwiseDiv
     neutral = 1
 
 
 @op(ONNX)
 class Pow(Binary):
-    kernel = kernels.power
+    def expand(self, b: Builder) -> Var:
+        base, exponent = b[self.a], b[self.b]
+        if base.tensor.dtype is exponent.tensor.dtype:
+            return b.pow(base, exponent)
+        if base.dtype.is_integer:
+            working = int64 if exponent.dtype.is_integer else float64
+        else:
+            working = float64 if exponent.dtype is float64 else b.widened(base).dtype
+        return b.pow(base.astype(working), exponent.astype(working)).astype(base.dtype)
 
     def compute(self, run: Evaluation) -> Array:
         base, exponent = run[self.a], run[self.b]
@@ -93,83 +114,89 @@ class Pow(Binary):
 
 @op(ONNX)
 class And(Comparison, CommutativeOp):
-    kernel = kernels.logical_and
+    combines_by = canonical.LogicalAnd
 
 
 @op(ONNX)
 class Or(Comparison, CommutativeOp):
-    kernel = kernels.logical_or
+    combines_by = canonical.LogicalOr
 
 
 @op(ONNX)
 class Xor(Comparison, CommutativeOp):
-    kernel = kernels.logical_xor
+    combines_by = canonical.NotEqual
 
 
 @op(ONNX)
 class Equal(Comparison, CommutativeOp):
-    kernel = kernels.equal
+    combines_by = canonical.Equal
 
 
 @op(ONNX)
 class Greater(Comparison):
-    kernel = kernels.greater
+    combines_by = canonical.Greater
 
 
 @op(ONNX)
 class GreaterOrEqual(Comparison):
-    kernel = kernels.greater_equal
+    combines_by = canonical.GreaterEqual
 
 
 @op(ONNX)
 class Less(Comparison):
-    kernel = kernels.less
+    combines_by = canonical.Less
 
 
 @op(ONNX)
 class LessOrEqual(Comparison):
-    kernel = kernels.less_equal
+    combines_by = canonical.LessEqual
 
 
 @op(ONNX)
 class Max(Variadic):
-    kernel = kernels.maximum
+    combines_by = canonical.EltwiseMax
 
 
 @op(ONNX)
 class Min(Variadic):
-    kernel = kernels.minimum
+    combines_by = canonical.EltwiseMin
 
 
 @op(ONNX)
 class Sum(Variadic):
-    kernel = kernels.add
+    combines_by = canonical.EltwiseAdd
     neutral = 0
 
 
 @op(ONNX)
 class Mean(Variadic):
-    pass
+    def expand(self, b: Builder) -> Var:
+        total = functools.reduce(b.add, [b.widened(b[x]) for x in self.inputs])
+        return (total / len(self.inputs)).astype(b[self.inputs[0]].dtype)
 
 
 @op(ONNX)
 class BitShift(Binary):
-    passes_through = "direction"
+    direction: str = ""
+
+    def combiner(self) -> type[canonical.Binary]:
+        is_left = choice(self.direction, ("LEFT", "RIGHT"), "direction") == "LEFT"
+        return canonical.BitwiseLeftShift if is_left else canonical.BitwiseRightShift
 
 
 @op(ONNX)
 class BitwiseAnd(Binary, CommutativeOp):
-    pass
+    combines_by = canonical.BitwiseAnd
 
 
 @op(ONNX)
 class BitwiseOr(Binary, CommutativeOp):
-    pass
+    combines_by = canonical.BitwiseOr
 
 
 @op(ONNX)
 class BitwiseXor(Binary, CommutativeOp):
-    pass
+    combines_by = canonical.BitwiseXor
 
 
 @op(ONNX)
@@ -179,21 +206,25 @@ class StringConcat(Binary):
 
 @op(ONNX)
 class GeGLU(Binary):
-    passes_through = "approximate"
+    approximate: str = "none"
 
 
 @op(ONNX)
 class SwiGLU(Binary):
-    passes_through = "alpha"
+    alpha: float = 1.0
+
+    def expand(self, b: Builder) -> Var:
+        gate = b.widened(b[self.a])
+        gated = gate * b.sigmoid(gate * self.alpha) * b.widened(b[self.b])
+        return gated.astype(b[self.a].dtype)
 
 
 @op(ONNX)
 class Mod(Binary):
     fmod: int = 0
 
-    def compute(self, run: Evaluation) -> Array:
-        kernel = kernels.truncating_mod if self.fmod else kernels.floor_mod
-        return kernel(run.reasoner, run[self.a], run[self.b])
+    def combiner(self) -> type[canonical.Binary]:
+        return canonical.Fmod if self.fmod else canonical.EltwiseFloorMod
 
 
 @op(ONNX)
@@ -201,6 +232,9 @@ class Where(OnnxOp, ElementwiseOp):
     condition: Value
     x: Value
     y: Value
+
+    def expand(self, b: Builder) -> Var:
+        return b.call(canonical.Select, b[self.condition], b[self.x], b[self.y])
 
     def compute(self, run: Evaluation) -> Array:
         return kernels.select(run[self.condition], run[self.x], run[self.y])

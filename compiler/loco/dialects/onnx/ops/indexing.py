@@ -1,32 +1,38 @@
 """Ops that read or write elements by position."""
 
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Sequence
 
 from loco import (
     Array,
     Context,
-    Declined,
     Dim,
     Evaluation,
     Results,
     ShapeError,
-    TensorType,
     Value,
     equal,
+    int64,
     kernels,
     op,
     shapes,
 )
-from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxOp, OnnxRule, integers_if_known
+from loco.dialects.canonical import indexing as canonical
+from loco.dialects.canonical.builder import Builder, Var
+from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxOp, OnnxRule, choice, integers_if_known
+from loco.dialects.onnx.ops.reshaping import formulas_in
 from loco.inference import Analysis
 from loco.ir.interfaces import SliceOp
-from loco.symbolic import any_of, maximum
+from loco.symbolic import Reasoner, all_of, maximum, product
 
 _ENDLESS = 2**62  # no axis is this long
 _INT32_MAX, _INT64_MAX = 2**31 - 1, 2**63 - 1
+_COMBINES: dict[str, canonical.Combine] = {
+    "none": "replace",
+    "add": "add",
+    "mul": "mul",
+    "max": "max",
+    "min": "min",
+}
 
 
 @op(ONNX)
@@ -43,18 +49,60 @@ class Slice(OnnxOp, SliceOp):
     def keeps_order(self, analysis: Analysis) -> bool:
         return self.steps is None or bool((analysis.constant(self.steps) > 0).all())
 
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        starts, ends = (
+            _vector(b, self.starts, self.starts_attribute),
+            _vector(b, self.ends, self.ends_attribute),
+        )
+        axes = (
+            self.axes_attribute
+            if self.axes is None
+            else integers_if_known(b.reasoner, b[self.axes].value)
+        )
+        steps = () if self.steps is None else integers_if_known(b.reasoner, b[self.steps].value)
+        is_counted = starts.tensor.static_dims is not None and ends.tensor.static_dims is not None
+        if (
+            not is_counted
+            or steps is None
+            or (axes is None and self.axes is not None)
+            or (min(steps, default=1) < 0 and formulas_in(ends) is None)
+        ):
+            return self._by_positions(b, starts, ends, axes)
+        first, last = b.sizes(starts), b.sizes(ends)
+        if x.tensor.known_dims is None and min(steps, default=1) > 0:
+            axes = tuple(axes or range(len(first)))
+            return b.call(canonical.Slice, x, axes, starts, ends, steps or 1)
+        cuts = _as_in_python(b.reasoner, x.shape, first, last, axes, steps or None)
+        return x[tuple(cuts.get(axis, slice(None)) for axis in range(x.ndim))]
+
+    def _by_positions(self, b: Builder, starts: Var, ends: Var, axes: Ints | None) -> Var:
+        """For operands that only a run can tell, it takes a range of positions on each axis."""
+        x, dims = b[self.x], b.shape_of(b[self.x])
+        named = (
+            b.arange(starts.size) if self.axes is None and not axes else _vector(b, self.axes, axes)
+        )
+        steps = b.ones_like(starts) if self.steps is None else b[self.steps]
+        start, end, step = (
+            b.put(b.full(x.ndim, default, dtype=int64), named, given.astype(int64))
+            for default, given in ((0, starts), (_INT64_MAX, ends), (1, steps))
+        )
+        lowest = b.clip(step, -1, 0)
+        is_open = (end == _INT32_MAX) | (end == _INT64_MAX)
+        end = b.clip(b.where(end < 0, end + dims, end), lowest, dims + lowest)
+        end = b.where(is_open & (step < 0), -1, end)
+        start = b.clip(b.where(start < 0, start + dims, start), 0, dims + lowest)
+        for axis in shapes.normalize_axes(axes or range(x.ndim), x.ndim):
+            x = b.take(x, b.arange(start[axis], end[axis], step[axis]), axis=axis)
+        return x
+
     def compute(self, run: Evaluation) -> Array:
-        x, lengths = run[self.x], run.shape()
+        x = run[self.x]
         starts = (self.starts_attribute or ()) if self.starts is None else run.ints(self.starts)
+        ends = (self.ends_attribute or ()) if self.ends is None else run.ints(self.ends)
         axes = self.axes_attribute if self.axes is None else run.ints(self.axes)
-        steps = [1] * len(starts) if self.steps is None else run.ints(self.steps)
-        slices = {}
-        for axis, start, step in zip(axes or range(len(starts)), starts, steps, strict=True):
-            size = x.shape[axis]
-            first = min(max(start + size if start < 0 else start, 0), size - (step < 0))
-            stop = first + lengths[axis] * step
-            slices[axis % x.ndim] = slice(first, None if stop < 0 else stop, step)
-        return kernels.strided(x, slices)
+        steps = None if self.steps is None else run.ints(self.steps)
+        return kernels.strided(x, _as_in_python(run.reasoner, x.shape, starts, ends, axes, steps))
 
 
 @op(ONNX)
@@ -66,6 +114,9 @@ class Gather(OnnxOp):
     def compute(self, run: Evaluation) -> Array:
         return kernels.take(run[self.x], run[self.indices], self.axis)
 
+    def expand(self, b: Builder) -> Var:
+        return b.take(b[self.x], b[self.indices], axis=self.axis)
+
 
 @op(ONNX)
 class GatherElements(OnnxOp):
@@ -73,9 +124,8 @@ class GatherElements(OnnxOp):
     indices: Value
     axis: int = 0
 
-    def compute(self, run: Evaluation) -> Array:
-        x = run[self.x]
-        return np.asarray(x[_element_positions(x, run[self.indices], self.axis)])
+    def expand(self, b: Builder) -> Var:
+        return b.call(canonical.TakeAlongAxis, b[self.x], b[self.indices], self.axis)
 
 
 @op(ONNX)
@@ -83,6 +133,21 @@ class GatherND(OnnxOp):
     x: Value
     indices: Value
     batch_dims: int = 0
+
+    def expand(self, b: Builder) -> Var:
+        x, indices, count = b[self.x], b[self.indices], self.batch_dims
+        if x.tensor.known_dims == ():
+            return b.broadcast_to(x, b.results_of(self)[0].dims)
+        if not count or b.proves(all_of(map(equal, x.shape[:count], indices.shape[:count]))):
+            return b.gather_nd(x, indices, batch_dims=count)
+        # onnxruntime shares the tuples out among the batches, and does not compare batch dims.
+        batches, (*outer, depth) = product(x.shape[:count]), indices.shape
+        picked = b.gather_nd(
+            b.reshape(x, (batches, *x.shape[count:])),
+            b.reshape(indices, (batches, product(outer) // maximum(batches, 1), depth)),
+            batch_dims=1,
+        )
+        return b.reshape(picked, (*outer, *picked.shape[2:]))
 
 
 @op(ONNX)
@@ -93,10 +158,11 @@ class ScatterElements(OnnxOp):
     axis: int = 0
     reduction: str = "none"
 
-    def compute(self, run: Evaluation) -> Array:
-        x = run[self.x]
-        positions = _element_positions(x, run[self.indices], self.axis)
-        return _scattered(x, positions, run[self.updates], self.reduction)
+    def expand(self, b: Builder) -> Var:
+        def scatter(x: Var, updates: Var, combine: canonical.Combine) -> Var:
+            return b.call(canonical.PutAlongAxis, x, b[self.indices], updates, self.axis, combine)
+
+        return _reduced(b, scatter, b[self.x], b[self.updates], self.reduction)
 
 
 @op(ONNX)
@@ -111,27 +177,41 @@ class ScatterND(OnnxOp):
     updates: Value
     reduction: str = "none"
 
-    def compute(self, run: Evaluation) -> Array:
-        x, indices = run[self.x], kernels.concrete(run[self.indices])
-        axes = range(indices.shape[-1])
-        positions = [kernels.take(np.arange(x.shape[a]), indices[..., a], 0) for a in axes]
-        return _scattered(x, tuple(positions), run[self.updates], self.reduction)
+    def expand(self, b: Builder) -> Var:
+        def scatter(x: Var, updates: Var, combine: canonical.Combine) -> Var:
+            return b.scatter_nd(x, b[self.indices], updates, combine=combine)
+
+        return _reduced(b, scatter, b[self.x], b[self.updates], self.reduction)
 
 
 @op(ONNX)
 class TensorScatter(OnnxOp):
-    passes_through = "mode"
     cache: Value
     update: Value
     write_indices: Value | None = None
     axis: int = -2
+    mode: str = "linear"
+
+    def expand(self, b: Builder) -> Var:
+        cache, update = b[self.cache], b[self.update]
+        axis = shapes.normalize_axis(self.axis, cache.ndim)
+        places = _along(b, b.arange(update.shape[axis]), axis, cache.ndim)
+        if self.write_indices is not None:
+            places = places + _along(b, b[self.write_indices], 0, cache.ndim)
+        if choice(self.mode, ("linear", "circular"), "mode") == "circular":
+            places = places % maximum(cache.shape[axis], 1)
+        return b.put_along_axis(cache, b.broadcast_to(places, update.shape), update, axis=axis)
 
 
 @op(ONNX)
 class Trilu(OnnxOp):
-    passes_through = "upper"
     x: Value
     k: Value | None = None
+    upper: int = 1
+
+    def expand(self, b: Builder) -> Var:
+        k = 0 if self.k is None else b.reshape(b[self.k], ())
+        return (b.triu if self.upper else b.tril)(b[self.x], k=k)
 
 
 @op(ONNX)
@@ -141,62 +221,83 @@ class ReverseSequence(OnnxOp):
     batch_axis: int = 1
     time_axis: int = 0
 
-
-def _element_positions(x: Array, indices: Array, axis: int) -> Any:
-    positions: list[Array] = list(np.indices(indices.shape, sparse=True))
-    positions[axis] = kernels.take(np.arange(x.shape[axis]), indices, 0)
-    return tuple(positions)
-
-
-def _scattered(x: Array, positions: Any, updates: Array, reduction: str) -> Array:
-    if reduction != "none" or not positions:
-        raise Declined("only plain scatters have a kernel")
-    result = x.astype(np.result_type(x, updates))
-    result[positions] = updates
-    return result
+    def expand(self, b: Builder) -> Var:
+        x, lengths = b[self.x], b[self.sequence_lens]
+        batch, time = shapes.normalize_axes((self.batch_axis, self.time_axis), x.ndim)
+        b.reasoner.unify(x.shape[batch], b.reasoner.dims(lengths.value, rank=1)[0], "batch sizes")
+        lengths = _along(b, b.reshape(lengths, (x.shape[batch],)), batch, x.ndim)
+        steps = _along(b, b.arange(x.shape[time]), time, x.ndim)
+        return b.take_along_axis(x, b.where(steps < lengths, lengths - 1 - steps, steps), axis=time)
 
 
-def _slice_length(context: Context, size: Dim, start: Dim, end: Dim, step: Dim) -> Dim:
+def _vector(b: Builder, operand: Value | None, attribute: Ints | None) -> Var:
+    """What Slice takes as an input or, before opset 10, as an attribute."""
+    if operand is None and attribute is None:
+        raise ShapeError("the starts or the ends are missing")
+    return b.asarray(attribute, int64) if operand is None else b[operand]
+
+
+def _along(b: Builder, vector: Var, axis: int, rank: int) -> Var:
+    """A vector that lies along one axis of a tensor."""
+    return b.expand_dims(vector, [other for other in range(rank) if other != axis])
+
+
+def _reduced(
+    b: Builder,
+    scatter: Callable[[Var, Var, canonical.Combine], Var],
+    x: Var,
+    updates: Var,
+    reduction: str,
+) -> Var:
+    if choice(reduction, (*_COMBINES, "mean"), "reduction") != "mean":
+        return scatter(x, updates, _COMBINES[reduction])
+    wide = int64 if x.dtype.is_integer and x.dtype.bits != 64 else b.widened(x).dtype
+    total = scatter(x.astype(wide), updates.astype(wide), "add")
+    counts = scatter(b.ones_like(x, dtype=int64), b.ones_like(updates, dtype=int64), "add")
+    divide = b.floor_divide if x.dtype.is_integer else b.divide
+    return divide(total, counts.astype(total.dtype)).astype(x.dtype)
+
+
+def _as_in_python(
+    reasoner: Reasoner,
+    dims: Sequence[Dim],
+    starts: Sequence[Dim],
+    ends: Sequence[Dim],
+    axes: Ints | None,
+    steps: Sequence[Dim] | None,
+) -> dict[int, slice]:
+    """For each axis that Slice cuts, the Python slice that takes the same elements."""
+    steps = (1,) * len(starts) if steps is None else steps
+    axes = shapes.normalize_axes(axes or range(len(starts)), len(dims))
+    if not len(starts) == len(ends) == len(axes) == len(steps):
+        raise ShapeError("starts, ends, axes and steps must be equally long")
+    return {
+        axis: _python_slice(reasoner, dims[axis], start, end, step)
+        for axis, start, end, step in zip(axes, starts, ends, steps, strict=True)
+    }
+
+
+def _python_slice(reasoner: Reasoner, size: Dim, start: Dim, end: Dim, step: Dim) -> slice:
     first: Dim | None = start
     stop: Dim | None = end
-    is_backward = context.proves(step < 0)
+    is_backward = reasoner.proves(step < 0)
     if end in (_INT32_MAX, _INT64_MAX):  # onnxruntime reads these as "to the end" either way
         stop = None
     elif isinstance(end, int) and abs(end) >= _ENDLESS:
         if (end > 0) == is_backward:
-            return 0
+            return slice(0, 0, 1)
         stop = None
     if isinstance(start, int) and abs(start) >= _ENDLESS:
         if (start > 0) == is_backward:
             first = None
         elif start > 0:
-            return 0
+            return slice(0, 0, 1)
         else:
             first = 0
-    elif is_backward and not context.proves(start >= -1):
+    elif is_backward and not reasoner.proves(start >= -1):
         # Unlike Python, ONNX moves a start that lies before the axis onto its first element.
-        first = maximum(shapes.from_end_if_negative(context, start, size), 0)
-    return shapes.slice_length(context, size, first, stop, step)
-
-
-def _check_indices(context: Context, indices: Value, size: Dim) -> None:
-    type_ = context.type_with_items(indices)
-    if isinstance(type_, TensorType):
-        shapes.check_indices(context, type_, size)
-
-
-def _paired_dims(context: Context, x: Value, indices: Value, axis: int) -> shapes.Dims:
-    """The dims of indices that each pick one element of `x`."""
-    dims = context.tensor(x).known_dims
-    if dims is None:
-        return context.dims(indices)
-    picks, axis = context.dims(indices, rank=len(dims)), shapes.normalize_axis(axis, len(dims))
-    for other, (pick, size) in enumerate(zip(picks, dims, strict=True)):
-        if other != axis and not context.proves(pick <= size):
-            fits = any_of([pick <= size, *[equal(dim, 0) for dim in picks]])
-            context.require_of(fits, pick, size, f"the indices outgrow the data on axis {other}")
-    _check_indices(context, indices, dims[axis])
-    return picks
+        first = maximum(shapes.from_end_if_negative(reasoner, start, size), 0)
+    return slice(first, stop, step)
 
 
 def _picked(context: Context, dims: shapes.Dims, indices: shapes.Dims) -> shapes.Dims:
@@ -223,24 +324,14 @@ class IndexingRules(OnnxRule):
             starts, ends = context.values(node.starts), context.values(node.ends)
         if starts is None or ends is None:
             raise ShapeError("the starts or the ends are missing")
-        steps = (1,) * len(starts) if node.steps is None else context.values(node.steps)
-        axes = shapes.normalize_axes(axes or range(len(starts)), x.rank)
-        if not len(starts) == len(ends) == len(axes) == len(steps):
-            raise ShapeError("starts, ends, axes and steps must be equally long")
-        for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-            dims[axis] = _slice_length(context, dims[axis], start, end, step)
+        steps = None if node.steps is None else context.values(node.steps)
+        for axis, part in _as_in_python(context, x.dims, starts, ends, axes, steps).items():
+            dims[axis] = shapes.slice_length(context, dims[axis], part.start, part.stop, part.step)
         return x.with_dims(dims)
 
     def visit_Gather(self, node: Gather, context: Context) -> Results:
-        x = context.tensor(node.x)
-        dims = shapes.gather(context, x.dims, context.dims(node.indices), node.axis)
-        _check_indices(context, node.indices, x.dims[node.axis])
-        return x.with_dims(dims)
-
-    def visit_GatherElements(self, node: GatherElements, context: Context) -> Results:
-        return context.tensor(node.x).with_dims(
-            _paired_dims(context, node.x, node.indices, node.axis)
-        )
+        x, indices = context.tensor(node.x), canonical.indices_in(context, node.indices)
+        return x.with_dims(shapes.take(context, x.dims, indices, node.axis))
 
     def visit_GatherND(self, node: GatherND, context: Context) -> Results:
         x = context.tensor(node.x)
@@ -249,23 +340,6 @@ class IndexingRules(OnnxRule):
             raise ShapeError(f"{node.batch_dims} batch dims do not fit rank {x.rank}")
         # onnxruntime shares the tuples out among the batches, and does not compare batch dims.
         return x.with_dims(_picked(context, x.dims[node.batch_dims :], indices))
-
-    def visit_ScatterElements(self, node: ScatterElements, context: Context) -> Results:
-        context.dtype(node.x, node.updates)
-        updates = context.tensor(node.updates).known_dims
-        if updates is not None and context.tensor(node.indices).known_dims is not None:
-            picks = _paired_dims(context, node.x, node.indices, node.axis)
-            shapes.same(context, picks, updates, "indices and updates")
-        return context.tensor(node.x)
-
-    def visit_ScatterND(self, node: ScatterND, context: Context) -> Results:
-        context.dtype(node.x, node.updates)
-        x, indices, updates = (context.tensor(v).known_dims for v in node.operands)
-        if x is not None and indices and updates is not None and isinstance(indices[-1], int):
-            shapes.same(
-                context, shapes.gather_nd(context, x, indices), updates, "slices and updates"
-            )
-        return context.tensor(node.x)
 
     def visit_TensorScatter(self, node: TensorScatter, context: Context) -> Results:
         cache = context.tensor(node.cache)
@@ -276,15 +350,3 @@ class IndexingRules(OnnxRule):
         )
         context.require(update[node.axis] <= size, "the update is longer than the cache")
         return cache
-
-    def visit_Trilu(self, node: Trilu, context: Context) -> Results:
-        x = context.tensor(node.x)
-        if x.rank < 2:
-            raise ShapeError(f"the input must have rank 2 or more, not {x.rank}")
-        return x
-
-    def visit_ReverseSequence(self, node: ReverseSequence, context: Context) -> Results:
-        x = context.tensor(node.x)
-        batch, _ = shapes.normalize_axes((node.batch_axis, node.time_axis), x.rank)
-        context.unify(x.dims[batch], context.dims(node.sequence_lens, rank=1)[0], "batch sizes")
-        return x

@@ -16,14 +16,24 @@ from loco import (
     ShapeError,
     TensorType,
     Value,
-    kernels,
+    int64,
     op,
     shapes,
 )
-from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxOp, OnnxRule, integers_if_known
+from loco.dialects.canonical import joining as canonical
+from loco.dialects.canonical.builder import Builder, Expanded, Var
+from loco.dialects.onnx.ops.base import (
+    ONNX,
+    Ints,
+    OnnxNode,
+    OnnxOp,
+    OnnxRule,
+    choice,
+    integers_if_known,
+)
 from loco.inference import Analysis
 from loco.ir.interfaces import BroadcastOp, ConcatOp, PadOp, SliceOp
-from loco.symbolic import all_of, any_of, ceil_div, total
+from loco.symbolic import all_of, any_of, ceil_div, equal, maximum, total
 
 
 @op(ONNX)
@@ -40,6 +50,9 @@ class Concat(OnnxOp, ConcatOp):
             raise Declined("an empty operand leaves a part of the result undefined")
         return np.concatenate(parts, self.axis)
 
+    def expand(self, b: Builder) -> Var:
+        return joined(b, [b[x] for x in self.inputs], self.axis)
+
 
 @op(ONNX)
 class Split(OnnxNode, SliceOp):
@@ -48,6 +61,15 @@ class Split(OnnxNode, SliceOp):
     axis: int = 0
     num_outputs: int | None = None
     split_attribute: Ints | None = None
+
+    def expand(self, b: Builder) -> Expanded:
+        x, given = b[self.x], b[self.split]
+        if given is not None and given.tensor.known_dims != (0,):
+            return b.call_all(canonical.Split, x, self.outputs, self.axis, given)
+        if not self.split_attribute and self.num_outputs is None:
+            return b.split(x, self.outputs, axis=self.axis)
+        sizes = self.split_attribute or _equal_pieces(self, b.reasoner, x.shape)
+        return b.split(x, sizes, axis=self.axis)
 
     def compute(self, run: Evaluation) -> list[Array]:
         sizes = [run.shape(index)[self.axis] for index in range(self.outputs - 1)]
@@ -69,18 +91,25 @@ class Pad(OnnxOp, PadOp):
             self.pads_attribute or () if self.pads is None else list(analysis.constant(self.pads))
         )
 
-    def compute(self, run: Evaluation) -> Array:
-        x = run[self.x]
-        pads = self.pads_attribute if self.pads is None else run.ints(self.pads)
-        if self.mode != "constant" or self.axes is not None or not pads or min(pads) < 0:
-            raise Declined("only plain padding has a kernel")
-        if x.dtype.kind == "O" and run.dtype().kind == "string":
-            raise Declined("strings are not padded")
-        fill = np.array(self.value or 0, run.dtype().numpy)
-        fill = fill if self.constant_value is None else run[self.constant_value]
-        if fill.size != 1:
-            raise Declined("the fill value is not a scalar")
-        return kernels.pad(x, pads[: x.ndim], run.shape(), fill)
+    def expand(self, b: Builder) -> Var:
+        x, axes = b[self.x], b[self.axes]
+        mode = choice(self.mode, ("constant", "reflect", "edge", "wrap"), "mode")
+        pads = b.asarray(self.pads_attribute or (), int64) if self.pads is None else b[self.pads]
+        known = None if axes is None else integers_if_known(b.reasoner, axes.value)
+        if pads.tensor.static_dims is not None and (axes is None or known is not None):
+            sizes = b.sizes(pads)
+            rank = len(sizes) // 2 if axes is None else x.ndim
+            ends = [b.asarray(end, int64) for end in _per_axis(sizes, known, rank)]
+        else:
+            ends = list(b.unstack(b.reshape(pads, (2, -1))))
+            if axes is not None:
+                ends = [b.put(b.zeros_like(b.shape_of(x)), axes, end) for end in ends]
+        filler = None
+        if mode == "constant" and self.constant_value is not None:
+            filler = b.reshape(b[self.constant_value], ())
+        elif mode == "constant" and self.value:
+            filler = b.asarray(self.value, x.dtype)
+        return b.call(canonical.Pad, x, *ends, filler, mode)
 
 
 @op(ONNX)
@@ -88,8 +117,8 @@ class Tile(OnnxOp, BroadcastOp):
     x: Value
     repeats: Value
 
-    def compute(self, run: Evaluation) -> Array:
-        return np.tile(run[self.x], run.ints(self.repeats))
+    def expand(self, b: Builder) -> Var:
+        return b.tile(b[self.x], b[self.repeats])
 
 
 @op(ONNX)
@@ -98,15 +127,39 @@ class CenterCropPad(OnnxOp):
     shape: Value
     axes: Ints | None = None
 
+    def expand(self, b: Builder) -> Var:
+        x, sizes = b[self.x], b.sizes(b[self.shape])
+        if len(sizes) == 1:  # the op's function body broadcasts it
+            sizes *= len(self.axes or x.shape)
+        widths = []
+        for old, new in zip(
+            x.shape, with_sizes(b.reasoner, x.shape, self.axes, sizes), strict=True
+        ):
+            before = maximum(new - old, 0) // 2 - maximum(old - new, 0) // 2
+            widths.append((before, new - old - before))
+        return b.pad(x, widths)
+
+
+def joined(b: Builder, parts: Sequence[Var], axis: int) -> Var:
+    """A concatenation that, like onnxruntime's, passes over what is surely empty."""
+    filled = [part for part in parts if 0 not in (part.tensor.known_dims or ())]
+    if len(filled) == len(parts):
+        return b.concat(parts, axis=axis)
+    dims = concatenated(b.reasoner, [part.tensor for part in parts], axis)
+    if dims is not None and 0 in dims:
+        return b.zeros(dims, dtype=parts[0].dtype)
+    result = b.concat(filled, axis=axis)
+    if dims is None or not b.proves(all_of(map(equal, dims, result.shape))):
+        raise Declined("the shape depends on which operands are empty")
+    return result
+
 
 def concatenated(context: Context, tensors: Sequence[TensorType], axis: int) -> shapes.Dims | None:
     """The dims of a concatenation in which some ranks may be unknown."""
     known = [tensor.dims for tensor in tensors if tensor.known_dims is not None]
     if len(known) < len(tensors):
         matched = [dims for dims in known if 0 not in dims]
-        if not matched:
-            return None
-        return shapes.with_dim(shapes.concat(context, matched, axis), axis, context.fresh())
+        return shapes.concat(context, [*matched, None], axis) if matched else None
     if not any(0 in dims for dims in known):
         return shapes.concat(context, known, axis)
     result = _beside_empty(context, known, axis, shapes.concat)
@@ -148,13 +201,27 @@ def _beside_empty(
     return tuple(context.fresh() if a in differing else dim for a, dim in enumerate(result))
 
 
-def _equal_pieces(node: Split, context: Context, size: Dim) -> list[Dim]:
+def _equal_pieces(node: Split, context: Context, dims: shapes.Dims) -> list[Dim]:
+    size = dims[shapes.normalize_axis(node.axis, len(dims))]
     if node.num_outputs is None:
         return [shapes.divide_evenly(context, size, node.outputs)] * node.outputs
     if node.num_outputs != node.outputs:
         raise ShapeError(f"num_outputs is {node.num_outputs}, but there are {node.outputs}")
     piece = context.simplify(ceil_div(size, node.outputs))
     return [*[piece] * (node.outputs - 1), size - piece * (node.outputs - 1)]
+
+
+def _per_axis(pads: Sequence[Dim], axes: Ints | None, rank: int) -> tuple[list[Dim], list[Dim]]:
+    """What Pad adds before each axis, and after each."""
+    named = range(rank) if axes is None else axes
+    if len(pads) != 2 * len(named):
+        raise ShapeError(f"{len(named)} axes need {2 * len(named)} pads, not {len(pads)}")
+    before: list[Dim] = [0] * rank
+    after = before.copy()
+    for index, given in enumerate(named):  # of an axis that is named twice, the last counts
+        axis = shapes.normalize_axis(given, rank)
+        before[axis], after[axis] = pads[index], pads[index + len(named)]
+    return before, after
 
 
 class JoiningRules(OnnxRule):
@@ -169,25 +236,19 @@ class JoiningRules(OnnxRule):
             is_counted = context.tensor(node.split).static_dims is not None
             sizes = context.values(node.split) if is_counted else context.fresh_dims(node.outputs)
         if not sizes:
-            sizes = _equal_pieces(node, context, x.dims[shapes.normalize_axis(node.axis, x.rank)])
+            sizes = _equal_pieces(node, context, x.dims)
         if len(sizes) != node.outputs:
             raise ShapeError(f"there are {len(sizes)} sizes for {node.outputs} outputs")
         return [x.with_dims(dims) for dims in shapes.split(context, x.dims, node.axis, sizes)]
 
     def visit_Pad(self, node: Pad, context: Context) -> Results:
         x = context.tensor(node.x)
-        axes = range(x.rank) if node.axes is None else integers_if_known(context, node.axes)
-        if axes is None or (node.pads and context.tensor(node.pads).static_dims is None):
+        axes = integers_if_known(context, node.axes)
+        is_counted = node.pads is None or context.tensor(node.pads).static_dims is not None
+        if not is_counted or (axes is None and node.axes is not None):
             return x.with_dims(context.fresh_dims(x.rank))
         pads = (node.pads_attribute or ()) if node.pads is None else context.values(node.pads)
-        if len(pads) != 2 * len(axes):
-            raise ShapeError(f"{len(axes)} axes need {2 * len(axes)} pads, not {len(pads)}")
-        before: list[Dim] = [0] * x.rank
-        after = before.copy()
-        for index, given in enumerate(axes):  # of an axis that is named twice, the last counts
-            axis = shapes.normalize_axis(given, x.rank)
-            before[axis], after[axis] = pads[index], pads[index + len(axes)]
-        return x.with_dims(shapes.pad(context, x.dims, before, after))
+        return x.with_dims(shapes.pad(context, x.dims, *_per_axis(pads, axes, x.rank)))
 
     def visit_Tile(self, node: Tile, context: Context) -> Results:
         if context.tensor(node.repeats).static_dims is None:
@@ -195,13 +256,6 @@ class JoiningRules(OnnxRule):
         repeats = context.values(node.repeats)
         dims = context.dims(node.x, rank=len(repeats))
         return context.rearranged(node.x, shapes.tile(context, dims, repeats))
-
-    def visit_CenterCropPad(self, node: CenterCropPad, context: Context) -> Results:
-        x = context.tensor(node.x)
-        sizes = context.values(node.shape)
-        if len(sizes) == 1:  # the op's function body broadcasts it
-            sizes *= len(node.axes or x.dims)
-        return x.with_dims(with_sizes(context, x.dims, node.axes, sizes))
 
 
 def with_sizes(
