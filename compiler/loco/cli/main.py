@@ -11,10 +11,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from loco import GraphError, LocoError, ShapeError
-from loco.cli import draw, explain, infer, show, simplify
+from loco.cli import convert, draw, explain, infer, show, simplify
 from loco.cli.terminal import printable
 
-_COMMANDS = {"infer": infer, "simplify": simplify, "explain": explain, "print": show, "draw": draw}
+_COMMANDS = {
+    "infer": infer,
+    "simplify": simplify,
+    "convert": convert,
+    "explain": explain,
+    "print": show,
+    "draw": draw,
+}
 _MAX_ERRORS_SHOWN = 10
 _ALLOCATIONS_PER_COLLECTION = 50_000  # classes and nodes all stay alive, so looking is wasted
 

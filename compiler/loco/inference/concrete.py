@@ -9,7 +9,7 @@ from loco.inference.expansion import Expansion
 from loco.inference.rule import PROVIDED, ShapeInferenceRule
 from loco.inference.workspace import Workspace
 from loco.ir import Literal, Node, Value
-from loco.types import Array, Tensor, TensorType, Type
+from loco.types import UNKNOWN, Array, Tensor, TensorType, Type
 
 _MAX_REMEMBERED = 4096
 
@@ -63,6 +63,8 @@ class ConcreteInference:
         """What the node's written rule, or else its expansion, makes of its operands."""
         if isinstance(node, Literal):
             return (node.tensor.type,)
+        if not self.has_rule(node) and not node.schema.has_expansion:
+            return (UNKNOWN,) * len(node.results)
         engine = self._engine
         answer: Sequence[Type] = self._remembered(
             engine.by_written_rule if self.has_rule(node) else engine.infer, node

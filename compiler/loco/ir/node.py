@@ -184,6 +184,9 @@ class Node:
         """What is wrong with the node's own fields, for the verifier. Override it to add checks."""
         return ()
 
+    def upgrade(self) -> None:
+        """Called on a node that was read from a text, to fill in fields that older texts lack."""
+
     def annotate(self, annotation: object) -> None:
         """Attach an object, replacing any other of the same type."""
         set_slot(self, "_annotations", {**self.annotations, type(annotation): annotation})

@@ -1,17 +1,18 @@
 """Expanding nodes until a target can take them."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 
+from loco.dialects.canonical import CANONICAL
 from loco.dialects.canonical.builder.lowering import Lowering
-from loco.errors import GraphError, ShapeError
+from loco.errors import FormatError, GraphError, ShapeError
 from loco.garbage import collector_paused
 from loco.inference import Analysis, ShapeInferenceRule, provided_rules
 from loco.inference.engine import Engine
-from loco.ir import Graph, Node
+from loco.ir import BUILTIN, Graph, Node, walk
 from loco.rewrite import Pass, Rewriter
 
 
-@collector_paused()
 def lower(
     graph: Graph, supported: Callable[[Node], bool] | None = None, *rules: ShapeInferenceRule
 ) -> bool:
@@ -27,17 +28,39 @@ def lower(
     Raises:
         ShapeError: If the graph is inconsistent. It is then lowered up to the fault.
     """
+    return _lower(graph, supported, rules).has_changed
+
+
+def lower_fully(graph: Graph, supported: Callable[[Node], bool] | None = None) -> None:
+    """Like `lower`, but raise a `FormatError` that names each op that is still not canonical."""
+    refusals = _lower(graph, supported, ()).refusals
+    left = [node for node in walk(graph) if node.dialect not in (CANONICAL, BUILTIN)]
+    counts = Counter(
+        (
+            getattr(node, "op_type", type(node).__name__),
+            refusals.get(type(node), "it has no expansion"),
+        )
+        for node in left
+    )
+    if counts:
+        lines = [f"\n  {name} ({count}): {why}" for (name, why), count in sorted(counts.items())]
+        raise FormatError(f"these ops cannot be lowered to the canonical dialect:{''.join(lines)}")
+
+
+@collector_paused()
+def _lower(
+    graph: Graph, supported: Callable[[Node], bool] | None, rules: Sequence[ShapeInferenceRule]
+) -> Lowering:
     if graph.owner is not None:
         raise GraphError("a region is lowered with the graph that holds it")
-    lowering = Lowering(
-        Engine.for_graph(graph, [*rules, *provided_rules()], assume=False), supported
-    )
+    engine = Engine.for_graph(graph, [*rules, *provided_rules()], assume=False)
+    lowering = Lowering(engine, supported)
     try:
         lowering.rebuild(graph)
     except ShapeError:
         Analysis(graph, *rules)  # raises it again, with the origins of its dims
         raise
-    return lowering.has_changed
+    return lowering
 
 
 class Lower(Pass):

@@ -191,7 +191,8 @@ class _Reader:
             raise FormatError(f"this {cls.__name__} has {counts}")
         node.location = Location(self._file, call.lineno)
         _name(node, variables, labels)
-        values.update(zip(variables, graph.add(node).results, strict=False))
+        graph.add(node).upgrade()
+        values.update(zip(variables, node.results, strict=False))
 
 
 def _bound(

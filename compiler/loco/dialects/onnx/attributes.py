@@ -112,6 +112,19 @@ class Binding:
         return keywords
 
 
+def promote_extras(node: Node) -> None:
+    """Move each serialised attribute of a node that has a field into that field."""
+    binding, kept, fields = binding_for(type(node)), [], {}
+    for raw in getattr(node, "extra", ()):
+        attribute = AttributeProto.FromString(raw)
+        if attribute.name in binding.fields:
+            fields[binding.fields[attribute.name].name] = read_attribute(attribute, None)
+        else:
+            kept.append(raw)
+    if fields and node.graph is not None:
+        node.graph.update(node, extra=tuple(kept), **fields)
+
+
 _bindings: dict[type[Node], Binding] = {}
 
 

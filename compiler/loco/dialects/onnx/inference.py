@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from onnx import ModelProto
 
-from loco import Condition, FormatError, Graph, apply
+from loco import Condition, FormatError, Graph, TensorType, apply
 from loco.dialects.onnx.annotations import annotate
 from loco.dialects.onnx.reader import read_model
+from loco.dialects.onnx.source import Source
 from loco.garbage import collector_paused
 from loco.inference import provided_rules
 from loco.symbolic import Claim, DimLike
@@ -49,6 +50,20 @@ def infer_shapes(
     apply(*provided_rules(), assume="bounds" if assume else False).to(graph)
     annotate(graph)
     return result
+
+
+def annotate_as(
+    model: ModelProto, graph: Graph, declared: Sequence[Condition], original: Source | None = None
+) -> None:
+    """Annotate a model that was written from a graph, whose inputs and ranges it is to have."""
+    written = read_model(model, folder=None if original is None else original.folder)
+    for pull, was in zip(written.inputs, graph.inputs, strict=False):
+        if isinstance(pull.type, TensorType) and isinstance(was.type, TensorType):
+            pull.shape = was.shape  # a formula would read back as a name
+    written.dim_namer.reserve(symbol for condition in declared for symbol in condition.symbols)
+    written.declared = tuple(declared)
+    apply(*provided_rules(), assume=False).check(written)
+    annotate(written, None if original is None else original.model.graph)
 
 
 def declare_all(graph: Graph, conditions: Iterable[Claim | str]) -> None:

@@ -1,6 +1,8 @@
 """Model files, loaded and saved without touching their external data."""
 
 import filecmp
+import itertools
+import math
 import os
 import shutil
 import warnings
@@ -17,11 +19,17 @@ from onnx import (
     StringStringEntryProto,
     TensorProto,
 )
+from onnx.external_data_helper import set_external_data
 
 from loco import FormatError, LimitError
+from loco.dialects.onnx.dtypes import from_onnx
 from loco.dialects.onnx.external import folder_of, locate
 from loco.dialects.onnx.scopes import check_text, subgraphs
 from loco.files import InputFile, PathLike, is_same_file, replacing
+
+MAX_EMBEDDED_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the nodes
+_MIN_EXTERNAL_BYTES = 1024
+_ALIGNMENT = 4096  # lets a runtime map each weight
 
 
 def _format_of(path: Path) -> str:
@@ -85,11 +93,37 @@ def save_model(model: ModelProto, path: PathLike, folder: PathLike) -> None:
                 )
             moved[name] = _bring_along(real, name, path.parent, taken, pending)
         with relocated(model, moved), warnings.catch_warnings(action="ignore"):
+            model = _within_limit(model, path, taken | set(files), pending)
             try:
                 content = onnx.serialization.registry.get(_format_of(path)).serialize_proto(model)
             except ValueError as error:
                 raise LimitError(f"the model cannot be saved: {error}") from None
         temporary.write_bytes(content)
+
+
+def _within_limit(model: ModelProto, path: Path, taken: set[str], pending: ExitStack) -> ModelProto:
+    """The model or, if protobuf cannot hold it, a copy whose weights are in a file beside it."""
+    sizes = [_embedded_bytes(tensor) for tensor in _tensors(model.graph)]
+    if sum(sizes) <= MAX_EMBEDDED_BYTES:
+        return model
+    names = (f"{path.name}.data{f'.{n}' if n > 1 else ''}" for n in itertools.count(1))
+    name = next(x for x in names if x not in taken and not os.path.lexists(path.parent / x))
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    with pending.enter_context(replacing(path.parent / name)).open("wb") as file:
+        for tensor, size in zip(_tensors(copy.graph), sizes, strict=True):
+            if size >= _MIN_EXTERNAL_BYTES:
+                offset = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
+                set_external_data(tensor, name, offset, file.write(tensor.raw_data))
+                tensor.ClearField("raw_data")
+    return copy
+
+
+def _embedded_bytes(tensor: TensorProto) -> int:
+    """Worked out from its shape, since asking protobuf for the data copies it."""
+    if not tensor.HasField("raw_data") or tensor.data_type == TensorProto.STRING:
+        return 0
+    return from_onnx(tensor.data_type).byte_size(math.prod(tensor.dims))
 
 
 @contextmanager

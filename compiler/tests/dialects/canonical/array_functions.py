@@ -11,7 +11,7 @@ UNARY = """abs negative sign floor ceil round trunc square sqrt exp expm1 log1p 
     atan sinh asinh isnan isinf isfinite logical_not bitwise_invert signbit""".split()  # noqa: SIM905
 BINARY = """add subtract multiply divide maximum minimum equal not_equal less greater_equal
     hypot logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor atan2 logaddexp
-    copysign matmul vecdot""".split()  # noqa: SIM905
+    copysign""".split()  # noqa: SIM905
 REDUCTIONS = "sum prod max min mean any all var count_nonzero argmax argmin".split()  # noqa: SIM905
 
 
@@ -68,12 +68,13 @@ STEPS = [
     lambda xp, r, x, y: xp.pad(
         x, [(1, _size(r, y))] * x.ndim, r.choice(["constant", "edge", "reflect", "wrap"])
     ),
-    lambda xp, r, x, y: xp.tril(x @ x.mT, k=r.choice([0, -1, _size(r, y)])),
+    lambda xp, r, x, y: getattr(xp, r.choice(["matmul", "vecdot"]))(x * 1, y * 1),
+    lambda xp, r, x, y: xp.tril(x * 1 @ x.mT, k=r.choice([0, -1, _size(r, y)])),
     lambda xp, r, x, y: xp.full((_size(r, x), _size(r, y)), r.choice([1.5, 2, _size(r, y)])),
     lambda xp, r, x, y: xp.arange(_size(r, x), _size(r, y), r.choice([1, 2, -1])),
     lambda xp, r, x, y: xp.eye(_size(r, x), _size(r, y), k=1),
     lambda xp, r, x, y: xp.take_along_axis(x, xp.argsort(-x, axis=-1, stable=True), axis=-1),
-    lambda xp, r, x, y: xp.tensordot(x, x.T, axes=1),
+    lambda xp, r, x, y: xp.tensordot(x * 1, x.T, axes=1),
     lambda xp, r, x, y: xp.nonzero(x)[0],
     lambda xp, r, x, y: x[x > 0],
     _subscript,

@@ -19,11 +19,12 @@ def test_all_of_locos_ops_are_here():
     assert len(set(LOCOS_OPS.split()) & set(c.__all__)) == 38
 
 
-def test_every_op_is_exported_and_has_a_rule_and_a_kernel():
+def test_every_op_is_exported_and_is_a_primitive_or_a_composite():
     for name, cls in c.CANONICAL.ops.items():
         assert getattr(c, name) is cls
-        assert cls is c.ConstGen or c.CanonicalShapeInferenceRule.method_for(cls)
-        assert cls.compute is not loco.Node.compute
+        has_rule = cls is c.ConstGen or c.CanonicalShapeInferenceRule.method_for(cls)
+        is_run = cls.schema.has_kernel or cls in (c.Pack, c.Unpack)  # only tensors are run
+        assert cls.schema.has_expansion or (has_rule and is_run), name
 
 
 def test_the_cache_example():

@@ -42,12 +42,14 @@ class Lowering:
 
     Attributes:
         has_changed: Whether any node was replaced.
+        refusals: For each op of which a node could not be expanded, why not.
     """
 
     def __init__(self, engine: Engine, supported: Callable[[Node], bool] | None) -> None:
         self._engine, self._supported = engine, supported
         self._templates: dict[Graph, _Template] = {}
         self.has_changed = False
+        self.refusals: dict[type[Node], str] = {}
 
     def rebuild(self, graph: Graph) -> None:
         """Lower a graph, or a region whose inputs have types. After an error it is still whole."""
@@ -80,8 +82,11 @@ class Lowering:
             return self._admit(builder, node)
         can_expand = node.schema.has_expansion or isinstance(node, Literal)
         if can_expand and not isinstance(node, ConstGen) and not self._is_supported(builder, node):
-            with contextlib.suppress(Declined, ShapeError):  # its own rule has the last word
+            try:
                 results = self._expanded(builder, node, wanted)
+            except (Declined, ShapeError) as error:  # its own rule has the last word
+                self.refusals.setdefault(type(node), getattr(error, "reason", str(error)))
+            else:
                 self.has_changed = True
                 return results
         builder._emit(node)

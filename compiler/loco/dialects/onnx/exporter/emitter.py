@@ -2,14 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, helper
+from onnx import GraphProto, NodeProto, helper
 
-from loco import Analysis, Array, Declined, Dim, DType, Graph, Tensor, Value
+from loco import (
+    Analysis,
+    Array,
+    Declined,
+    Dim,
+    DType,
+    FormatError,
+    Graph,
+    Literal,
+    Node,
+    Pull,
+    Push,
+    Tensor,
+    Type,
+    Value,
+)
 from loco.dialects.onnx.dtypes import to_onnx
+from loco.dialects.onnx.exporter.registry import writer_for
+from loco.dialects.onnx.exporter.store import Store
+from loco.dialects.onnx.type_protos import write_type
 
 Input = Value | str | Array | None
 """A value of the graph, a name that `add` gave, a constant, or an input that is left out."""
@@ -24,18 +42,53 @@ class Emitter:
         names: The name of each value that has been written.
     """
 
-    def __init__(
-        self,
-        proto: GraphProto,
-        opset: int,
-        analysis: Analysis,
-        invent: Callable[[str], str],
-        store: Callable[[Tensor], str],
-    ) -> None:
+    def __init__(self, proto: GraphProto, opset: int, analysis: Analysis, store: Store) -> None:
         self.proto, self.opset, self.analysis = proto, opset, analysis
-        self.invent, self._store = invent, store
         self.names: dict[Value, str] = {}
-        self.write_region: Callable[[Emitter, Graph, Sequence[str]], list[str]]
+        self._store = store
+
+    def write(self, graph: Graph, arguments: Sequence[str]) -> list[str]:
+        """Add the nodes of a graph or region here, and return the names of its outputs."""
+        self.names.update(zip(graph.inputs, arguments, strict=True))
+        for node in graph.nodes:
+            if not isinstance(node, Pull | Push | Literal):
+                self._write_node(node)
+        return [self.name(push.value) for push in graph.outputs]
+
+    def subgraph(
+        self,
+        inputs: Sequence[Type],
+        body: Callable[[Emitter, list[str]], Iterable[tuple[str, Type]]],
+    ) -> GraphProto:
+        """A graph with inputs of these types, whose nodes and typed outputs `body` gives."""
+        proto = GraphProto(name=self._store.invent("body"))
+        inner = Emitter(proto, self.opset, self.analysis, self._store)
+        names = [self._store.invent("argument") for _ in inputs]
+        for name, type_ in zip(names, inputs, strict=True):
+            write_type(type_, proto.input.add(name=name).type)
+        for name, type_ in body(inner, names):
+            write_type(type_, proto.output.add(name=inner.add("Identity", name)).type)
+        return proto
+
+    def _write_node(self, node: Node) -> None:
+        write, first = writer_for(node, self.opset), len(self.proto.node)
+        try:
+            if write is None:
+                raise Declined(f"opset {self.opset} has nothing like it")
+            answer = write(node, self)
+        except Declined as error:
+            raise FormatError(f"{node} cannot be written as ONNX: {error}") from None
+        outputs = [answer] if isinstance(answer, str) else answer
+        for value, output in zip(node.results, outputs, strict=False):
+            self.names[value] = self._renamed(output, value.name, self.proto.node[first:])
+
+    def _renamed(self, old: str, wanted: str | None, nodes: Sequence[NodeProto]) -> str:
+        """Give the last of some new nodes' outputs the name of its value, if that is free."""
+        if not nodes or old not in nodes[-1].output or not self._store.claim(wanted):
+            return old
+        assert wanted is not None
+        nodes[-1].output[:] = [wanted if name == old else name for name in nodes[-1].output]
+        return wanted
 
     def add(self, op_type: str, *inputs: Input, **attributes: Any) -> str:
         """Add a node with one output, and return its name. None leaves an attribute out."""
@@ -46,7 +99,7 @@ class Emitter:
         names = list(map(self.name, inputs))
         while names and not names[-1]:
             names.pop()
-        outputs = [self.invent(op_type) for _ in range(count)]
+        outputs = [self._store.invent(op_type) for _ in range(count)]
         node = self.proto.node.add(op_type=op_type, input=names, output=outputs)
         given = {name: value for name, value in attributes.items() if value is not None}
         node.attribute.extend(map(helper.make_attribute, given, given.values()))
@@ -55,9 +108,9 @@ class Emitter:
     def name(self, source: Input) -> str:
         """The name by which a node reads an input."""
         if isinstance(source, np.ndarray):
-            return self._store(Tensor(source, copy=False))
-        if isinstance(source, Value) and source not in self.names:
-            self.names[source] = self._store(getattr(source, "tensor"))  # noqa: B009
+            return self._store.constant(Tensor(source, copy=False))
+        if isinstance(source, Literal) and source not in self.names:
+            self.names[source] = self._store.constant(source.tensor, source.name)
         return self.names[source] if isinstance(source, Value) else source or ""
 
     def integers(self, numbers: int | Sequence[int]) -> Array:

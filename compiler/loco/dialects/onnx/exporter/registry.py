@@ -43,6 +43,11 @@ def exports(
     return register
 
 
+def oldest_opset(cls: type[Node]) -> int:
+    """The oldest opset in which an op can be written whole, or 1 if it never is."""
+    return min((export.since for export in _exports.get(cls, ())), default=1)
+
+
 def writer_for(node: Node, opset: int) -> Writer | None:
     """The first function that serves a node, if one does."""
     for write, since, when in _exports.get(type(node), ()):

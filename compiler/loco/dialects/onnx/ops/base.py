@@ -58,6 +58,14 @@ class FromOnnx:
         own: str = "" if source is None else readable(source.name)
         return own or next(filter(None, names), self.label)
 
+    def upgrade(self) -> None:
+        """An older text keeps in `extra` some attributes that have fields by now."""
+        from loco.dialects.onnx.attributes import promote_extras  # which builds on this module
+
+        assert isinstance(self, Node)
+        if getattr(self, "extra", ()) and not hasattr(self, "op_type"):
+            promote_extras(self)
+
     def __str__(self) -> str:
         return f"{getattr(self, 'op_type', type(self).__name__)} {self.title!r}"
 

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from onnx import ModelProto
 
 from loco import Condition, FormatError, Graph, Node, apply
-from loco.dialects.onnx.annotations import annotate
 from loco.dialects.onnx.fragility import secrets
-from loco.dialects.onnx.inference import declare_all
+from loco.dialects.onnx.inference import annotate_as, declare_all
 from loco.dialects.onnx.metadata import declared_in
 from loco.dialects.onnx.reader import read_model
 from loco.dialects.onnx.simplifier import targets
@@ -16,7 +15,6 @@ from loco.dialects.onnx.simplifier.captures import RemoveUnusedCaptures
 from loco.dialects.onnx.simplifier.folding import FoldOnnxConstants
 from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.writer import write_model
-from loco.inference import provided_rules
 from loco.inference.queries import answered_by
 from loco.ir import has_effects
 from loco.passes import Canonicalize, MergeDuplicates, MergeSizes, RemoveDeadNodes
@@ -93,10 +91,5 @@ def _written(graph: Graph, declared: Sequence[Condition]) -> ModelProto:
     # Annotating fills in declared sizes, where that is safe.
     graph.declared = declared_in(source.model, graph)
     result = write_model(graph)
-    small = read_model(result, folder=source.folder)
-    for pull, was in zip(small.inputs, graph.inputs, strict=False):
-        pull.type = was.type  # a formula that the user gave would read back as a name
-    small.declared = declared
-    apply(*provided_rules(), assume=False).check(small)
-    annotate(small, source.model.graph)
+    annotate_as(result, graph, declared, source)
     return result

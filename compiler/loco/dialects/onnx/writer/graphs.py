@@ -20,7 +20,7 @@ from loco import (
 )
 from loco.dialects.onnx.interface import stored_input_types
 from loco.dialects.onnx.metadata import declared_in, write_declared
-from loco.dialects.onnx.ops.base import Constant
+from loco.dialects.onnx.ops.base import Constant, FromOnnx, Initializer
 from loco.dialects.onnx.ops.control import Call, Custom
 from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.tensors import StoredTensor
@@ -29,24 +29,37 @@ from loco.dialects.onnx.writer import interface
 from loco.dialects.onnx.writer.names import Inventor, Names
 from loco.dialects.onnx.writer.nodes import tensor_proto, write_constant, write_node
 from loco.inference import input_type
+from loco.ir import walk
 
 _OPSET_FOR_IDENTITY = 13  # for a model that imports no default domain of its own
 _OPSET_OF_INTEGER_CONSTANTS = 9
 
 
-def write_model(graph: Graph) -> ModelProto:
-    """The model for a graph that `read_model` made, with any edits. Neither is changed.
+def write_model(graph: Graph, *, opset: int | None = None) -> ModelProto:
+    """The model for a graph, which is not changed.
 
-    All that was not edited is kept as it was read, external references included. So are the
-    model's functions: an edit in the body of a call is not written. If an input has a new shape,
-    the sizes in the old annotations are cleared.
+    A graph that `read_model` made, and that has only ONNX's nodes, keeps all that was not edited as
+    it was read, external references included. So do the model's functions: an edit in the body of
+    a call is not written. If an input has a new shape, the sizes in old annotations are cleared.
+
+    Any other graph goes through the canonical dialect, and is annotated with formulas.
+
+    Args:
+        opset: Write this opset, from 18 on, through the canonical dialect. By default that is 23,
+            or a later one if the graph needs it.
 
     Raises:
-        GraphError: If the graph has a node that is not ONNX's, or its names clash.
+        FormatError: If some op cannot be lowered, or ONNX has nothing like it.
+        GraphError: If the graph's names clash.
     """
+    if graph.owner is not None:
+        raise GraphError("a region is written with the graph that holds it")
     source = graph.annotation(Source)
-    if source is None or graph.owner is not None:
-        raise GraphError("only a graph that read_model returned can be written as ONNX")
+    is_native = all(isinstance(node, FromOnnx | Initializer | Pull | Push) for node in walk(graph))
+    if source is None or opset is not None or not is_native:
+        from loco.dialects.onnx.exporter import export  # which builds on this package
+
+        return export(graph, opset)
     model = ModelProto()
     model.CopyFrom(source.model)
     stored = stored_input_types(graph, model.graph)

@@ -1,0 +1,111 @@
+"""The steps from any graph to a model: lowering, legalising, writing and annotating."""
+
+import onnx
+from onnx import ModelProto, helper
+
+from loco import Analysis, FormatError, Graph, GraphError, Node, TensorType
+from loco.dialects.canonical import CANONICAL
+from loco.dialects.onnx.exporter import legalize
+from loco.dialects.onnx.exporter.emitter import Emitter
+from loco.dialects.onnx.exporter.registry import oldest_opset, writer_for
+from loco.dialects.onnx.exporter.store import Store
+from loco.dialects.onnx.inference import annotate_as
+from loco.dialects.onnx.scopes import subgraphs
+from loco.dialects.onnx.type_protos import write_type
+from loco.garbage import collector_paused
+from loco.inference.queries import answered_by
+from loco.ir import walk
+from loco.passes import RemoveDeadBranches, RemoveDeadNodes
+from loco.passes.lowering import lower_fully
+from loco.rewrite import PatternPass, Rewriter
+
+OLDEST_OPSET, DEFAULT_OPSET = 18, 23
+_OPSET_OF_DTYPE = {
+    "float8": 19,
+    "int4": 21,
+    "uint4": 21,
+    "float4": 23,
+    "float8_e8m0": 24,
+    "int2": 25,
+    "uint2": 25,
+    "float6": 28,
+}
+
+
+@collector_paused()
+def export(graph: Graph, opset: int | None = None) -> ModelProto:
+    """The model for a graph of any ops that lower. The graph is not changed."""
+    newest = onnx.defs.onnx_opset_version()
+    if opset is not None and not OLDEST_OPSET <= opset <= newest:
+        raise FormatError(f"opsets {OLDEST_OPSET} to {newest} can be written, and {opset} cannot")
+    lowered, chosen = graph.clone(), opset or min(DEFAULT_OPSET, newest)
+
+    def is_writable(node: Node) -> bool:
+        is_primitive = not node.schema.has_expansion
+        return node.dialect is CANONICAL and (is_primitive or writer_for(node, chosen) is not None)
+
+    lower_fully(lowered, is_writable)
+    rewriter = Rewriter(lowered)
+    passes = [RemoveDeadBranches(), PatternPass("Legalize", legalize.PATTERNS), RemoveDeadNodes()]
+    for step in passes:
+        step.rewrite(rewriter)
+    chosen = opset or min(max(chosen, _needed_opset(lowered, rewriter.analysis)), newest)
+    imports = [helper.make_opsetid("", chosen)]
+    model = ModelProto(
+        ir_version=helper.find_min_ir_version_for(imports),
+        opset_import=imports,
+        producer_name="loco",
+    )
+    with answered_by(lowered, rewriter.type_of):
+        _write(lowered, model, chosen, rewriter.analysis)
+    annotate_as(model, graph, graph.declared)
+    return model
+
+
+def _needed_opset(graph: Graph, analysis: Analysis) -> int:
+    nodes = list(walk(graph))
+    types = {analysis.type_of(value) for node in nodes for value in node.results}
+    names = {t.dtype.name for t in types if isinstance(t, TensorType) and t.dtype}
+    by_dtype = [n for stem, n in _OPSET_OF_DTYPE.items() for name in names if name.startswith(stem)]
+    return max([1, *by_dtype, *map(oldest_opset, {type(node) for node in nodes})])
+
+
+def _write(graph: Graph, model: ModelProto, opset: int, analysis: Analysis) -> None:
+    proto = model.graph
+    proto.name = graph.name or "graph"
+    store = Store(proto, [value.name for node in walk(graph) for value in node.results])
+    inputs = [pull.name or store.invent("input") for pull in graph.inputs]
+    outputs = [push.name or store.invent("output") for push in graph.outputs]
+    passed = {
+        push.name
+        for push in graph.outputs
+        if push.value.name == push.name and push.value in graph.inputs
+    }
+    names = [*inputs, *[name for name in outputs if name not in passed]]
+    if len(set(names)) < len(names):
+        raise GraphError("each input and output needs a name that no other has")
+    for name in names:
+        store.claim(name)
+    for name, pull in zip(inputs, graph.inputs, strict=True):
+        if write_type(pull.type, proto.input.add(name=name).type) is None:
+            raise FormatError(f"ONNX needs the dtype of {pull}")
+    emitter = Emitter(proto, opset, analysis, store)
+    written = emitter.write(graph, inputs)
+    producers = {name for node in proto.node for name in node.output}
+    renames: dict[str, str] = {}
+    for name, source, push in zip(outputs, written, graph.outputs, strict=True):
+        write_type(analysis.type_of(push), proto.output.add(name=name).type)
+        if source in producers and source not in renames:
+            renames[source] = name
+        elif source != name:
+            proto.node.add(op_type="Identity", input=[source], output=[name])
+    _rename(proto, renames)
+
+
+def _rename(proto: onnx.GraphProto, renames: dict[str, str]) -> None:
+    for node in proto.node:
+        for names in (node.input, node.output):
+            if not renames.keys().isdisjoint(names):
+                names[:] = [renames.get(name, name) for name in names]
+        for inner in subgraphs(node.attribute):
+            _rename(inner, renames)
