@@ -1,6 +1,7 @@
 """ONNX's ops: one module for each family, with its node classes, rules and kernels."""
 
 from loco import ShapeInferenceRule
+from loco.dialects.onnx.ops.activations import ActivationRules
 from loco.dialects.onnx.ops.attention import AttentionRules
 from loco.dialects.onnx.ops.broadcasting import BroadcastingRules
 from loco.dialects.onnx.ops.containers import ContainerRules
@@ -10,6 +11,7 @@ from loco.dialects.onnx.ops.generators import GeneratorRules
 from loco.dialects.onnx.ops.images import ImageRules
 from loco.dialects.onnx.ops.indexing import IndexingRules
 from loco.dialects.onnx.ops.joining import JoiningRules
+from loco.dialects.onnx.ops.losses import LossRules
 from loco.dialects.onnx.ops.ml import MlRules
 from loco.dialects.onnx.ops.normalization import NormalizationRules
 from loco.dialects.onnx.ops.products import ProductRules
@@ -25,6 +27,7 @@ from loco.dialects.onnx.ops.windows import WindowRules
 
 
 class OnnxShapeInferenceRule(
+    ActivationRules,
     AttentionRules,
     BroadcastingRules,
     ContainerRules,
@@ -34,6 +37,7 @@ class OnnxShapeInferenceRule(
     ImageRules,
     IndexingRules,
     JoiningRules,
+    LossRules,
     MlRules,
     NormalizationRules,
     ProductRules,

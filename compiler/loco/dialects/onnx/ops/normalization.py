@@ -1,9 +1,17 @@
 """Normalisations."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from loco import Context, FormatError, Results, TensorType, Value, float64, op, shapes
 from loco.dialects.onnx.dtypes import from_onnx
-from loco.dialects.onnx.ops.base import ONNX, OnnxNode, OnnxOp, OnnxRule
+from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxOp, OnnxRule
 from loco.dialects.onnx.ops.unary import Unary
+from loco.symbolic import product
+
+if TYPE_CHECKING:
+    from loco.dialects.canonical.builder import Builder, Expanded, Var
 
 
 @op(ONNX)
@@ -18,6 +26,27 @@ class BatchNormalization(OnnxNode):
     spatial: int = 1
     training_mode: int = 0
 
+    def expand(self, b: Builder) -> Expanded:
+        x = b[self.x]
+        is_flat = x.ndim < 2 or not self.spatial  # each element of a sample is then a channel
+        data = b.reshape(x, (*x.shape[:1], product(x.shape[1:]))) if is_flat else x
+        scale, bias, *statistics = (b.reshape(b[v], (b[v].size,)) for v in self.operands[1:])
+        updated: list[Var] = []
+        if self.training_mode or self.outputs > 1:  # older opsets have only the second sign
+            wide, axes = b.widened(data), [0, *range(2, data.ndim)]
+            running, statistics = statistics, [b.mean(wide, axis=axes), b.var(wide, axis=axes)]
+            updated = [
+                b.widened(old) * self.momentum + new * (1 - self.momentum)
+                for old, new in zip(running, statistics, strict=True)
+            ]
+            updated += statistics[0], b.rsqrt(statistics[1] + self.epsilon)
+        y = b.batch_norm(data, statistics[0], statistics[1], scale, bias, epsilon=self.epsilon)
+        like = b[self.mean]
+        return [
+            b.reshape(y, x.shape),
+            *[b.reshape(v, like.shape).astype(like.dtype) for v in updated],
+        ]
+
 
 @op(ONNX)
 class InstanceNormalization(OnnxOp):
@@ -26,14 +55,28 @@ class InstanceNormalization(OnnxOp):
     bias: Value
     epsilon: float = 1e-5
 
+    def expand(self, b: Builder) -> Var:
+        return b.group_norm(
+            b[self.x], b[self.scale], b[self.bias], groups=None, epsilon=self.epsilon
+        )
+
 
 @op(ONNX)
 class GroupNormalization(OnnxOp):
-    passes_through = "epsilon stash_type"
     x: Value
     scale: Value
     bias: Value
     num_groups: int
+    epsilon: float = 1e-5
+    stash_type: int = 1
+    opset: int = 21
+
+    def expand(self, b: Builder) -> Var:
+        x, scale, bias = b[self.x], b[self.scale], b[self.bias]
+        if self.opset < 21:  # they have an element for each group
+            width = shapes.divide_evenly(b.reasoner, x.shape[1], self.num_groups)
+            scale, bias = b.repeat(scale, width), b.repeat(bias, width)
+        return b.group_norm(x, scale, bias, groups=self.num_groups, epsilon=self.epsilon)
 
 
 @op(ONNX)
@@ -46,18 +89,43 @@ class LayerNormalization(OnnxNode):
     stash_type: int = 1
     opset: int = 17
 
+    def expand(self, b: Builder) -> Expanded:
+        x, scale, bias = b[self.x], b[self.scale], b[self.bias]
+        if _runs_as_function(self, b.reasoner):
+            row = x.shape[self.axis :]
+            scale, bias = (
+                _unflattened(b, scale, row),
+                bias if bias is None else _unflattened(b, bias, row),
+            )
+        y = b.layer_norm(_at_least(x, scale), scale, bias, axis=self.axis, epsilon=self.epsilon)
+        return [y.astype(scale.dtype), *self._statistics(b, centre=True)]
+
+    def _statistics(self, b: Builder, *, centre: bool) -> list[Var]:
+        if self.outputs < 2:
+            return []
+        found = row_statistics(b, b[self.x], self.axis, self.epsilon, centre=centre)
+        return [v.astype(from_onnx(self.stash_type)) for v in found[not centre :]]
+
 
 @op(ONNX)
 class SimplifiedLayerNormalization(LayerNormalization):
     """onnxruntime's name for RMS normalisation, which it puts in the default domain."""
 
+    def expand(self, b: Builder) -> Expanded:
+        y = _rms_normalized(b, b[self.x], b[self.scale], self.axis, self.epsilon)
+        return [y, *self._statistics(b, centre=False)]
+
 
 @op(ONNX)
 class RMSNormalization(OnnxOp):
-    passes_through = "epsilon stash_type"
     x: Value
     scale: Value
     axis: int = -1
+    epsilon: float = 1e-5
+    stash_type: int = 1
+
+    def expand(self, b: Builder) -> Var:
+        return _rms_normalized(b, b[self.x], b[self.scale], self.axis, self.epsilon)
 
 
 @op(ONNX)
@@ -67,10 +135,50 @@ class LRN(Unary):
     beta: float = 0.75
     bias: float = 1.0
 
+    def expand(self, b: Builder) -> Var:
+        return b.local_response_norm(
+            b[self.x], self.size, alpha=self.alpha, beta=self.beta, bias=self.bias
+        )
+
 
 @op(ONNX)
 class MeanVarianceNormalization(Unary):
-    passes_through = "across_channels axes epsilon normalize_variance"
+    """`across_channels` and `normalize_variance` are from before opset 9."""
+
+    axes: Ints | None = None
+    epsilon: float = 1e-9
+    across_channels: int = 0
+    normalize_variance: int = 1
+
+    def expand(self, b: Builder) -> Var:
+        x = b.widened(b[self.x])
+        usual = (0, 1, 2, 3) if self.across_channels else (0, 2, 3)
+        axes = tuple(axis for axis in usual if axis < x.ndim) if self.axes is None else self.axes
+        y = x - b.mean(x, axis=axes or None, keepdims=True)
+        if self.normalize_variance:
+            y = y / (b.sqrt(b.mean(y * y, axis=axes or None, keepdims=True)) + self.epsilon)
+        return y.astype(b[self.x].dtype)
+
+
+def row_statistics(b: Builder, x: Var, axis: int, epsilon: float, *, centre: bool) -> list[Var]:
+    """What a norm over the axes from `axis` on takes away, and what it then multiplies by."""
+    x, axes = b.widened(x), range(shapes.normalize_axis(axis, x.ndim), x.ndim)
+    mean = b.mean(x, axis=axes, keepdims=True)
+    squares = b.mean(b.square(x - mean if centre else x), axis=axes, keepdims=True)
+    return [mean if centre else b.zeros_like(mean), b.rsqrt(squares + epsilon)]
+
+
+def _rms_normalized(b: Builder, x: Var, scale: Var, axis: int, epsilon: float) -> Var:
+    return b.rms_norm(_at_least(x, scale), scale, axis=axis, epsilon=epsilon).astype(scale.dtype)
+
+
+def _at_least(x: Var, scale: Var) -> Var:
+    """`x`, no narrower than the result, which has the dtype of the scale."""
+    return x.astype(scale.dtype) if (x.dtype.bits or 0) < (scale.dtype.bits or 0) else x
+
+
+def _unflattened(b: Builder, weights: Var, row: shapes.Dims) -> Var:
+    return b.reshape(weights, () if weights.size == 1 else row)
 
 
 def _check_per_channel(context: Context, x: TensorType, *operands: Value) -> None:

@@ -1,6 +1,9 @@
 """Ops that reduce or scan along axes."""
 
-from typing import ClassVar
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -10,9 +13,11 @@ from loco import (
     Declined,
     Evaluation,
     Results,
+    ShapeError,
     TensorType,
     Value,
     equal,
+    float64,
     int64,
     kernels,
     op,
@@ -21,13 +26,15 @@ from loco import (
 from loco.dialects.onnx.ops.base import (
     ONNX,
     Ints,
-    OnnxNode,
     OnnxOp,
     OnnxRule,
     integers_if_known,
 )
 from loco.dialects.onnx.ops.broadcasting import check_exact_in_doubles
-from loco.symbolic import any_of
+from loco.symbolic import any_of, product
+
+if TYPE_CHECKING:
+    from loco.dialects.canonical.builder import Builder, Var
 
 
 @op(ONNX, family=True)
@@ -46,107 +53,173 @@ class Reduction(OnnxOp):
             raise Declined(f"{type(self).__name__} has no exact kernel")
         x = run[self.x]
         given = self.axes_attribute if self.axes is None else run.ints(self.axes)
-        chosen = given or (() if self.noop_with_empty_axes == 1 else range(x.ndim))
-        axes = tuple({axis % x.ndim for axis in chosen}) if x.ndim else ()
+        axes = self._positions(given, x.ndim)
         if self.kernel in (kernels.add, kernels.multiply) and not kernels.is_symbolic(x):
             bound = self.kernel.reduce(run.reasoner, np.abs(x.astype(float)), axes)
             check_exact_in_doubles(bound, run.dtype())
         return self.kernel.reduce(run.reasoner, x, axes).reshape(run.shape())
+
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        given = self.axes_attribute if self.axes is None else b.ints(b[self.axes])
+        axes = self._positions(given, x.ndim)
+        return self.reduced(b, x, axes, self.keepdims == 1).astype(x.dtype)
+
+    def reduced(self, b: Builder, x: Var, axes: Ints, keepdims: bool) -> Var:
+        """The result, in any dtype."""
+        raise NotImplementedError
+
+    def _positions(self, given: Ints | None, rank: int) -> Ints:
+        chosen = given or (() if self.noop_with_empty_axes == 1 else range(rank))
+        return tuple(sorted({shapes.normalize_axis(axis, rank) for axis in chosen})) if rank else ()
 
 
 @op(ONNX)
 class ReduceMax(Reduction):
     kernel = kernels.maximum
 
+    def reduced(self, b: Builder, x: Var, axes: Ints, keepdims: bool) -> Var:
+        return b.max(x, axis=axes, keepdims=keepdims)
+
 
 @op(ONNX)
 class ReduceMin(Reduction):
     kernel = kernels.minimum
+
+    def reduced(self, b: Builder, x: Var, axes: Ints, keepdims: bool) -> Var:
+        return b.min(x, axis=axes, keepdims=keepdims)
 
 
 @op(ONNX)
 class ReduceProd(Reduction):
     kernel = kernels.multiply
 
+    def reduced(self, b: Builder, x: Var, axes: Ints, keepdims: bool) -> Var:
+        _check_exact(b, x, np.multiply, axes)
+        return b.prod(x, dtype=x.dtype, axis=axes, keepdims=keepdims)
+
 
 @op(ONNX)
 class ReduceSum(Reduction):
     kernel = kernels.add
 
+    def reduced(self, b: Builder, x: Var, axes: Ints, keepdims: bool) -> Var:
+        return _total(b, x, axes, keepdims)
+
 
 @op(ONNX)
 class ReduceL1(Reduction):
-    pass
+    def reduced(self, b: Builder, x: Var, axes: Ints, keepdims: bool) -> Var:
+        return _total(b, abs(x), axes, keepdims)
 
 
 @op(ONNX)
 class ReduceL2(Reduction):
-    pass
+    def reduced(self, b: Builder, x: Var, axes: Ints, keepdims: bool) -> Var:
+        return b.sqrt(b.sum(b.square(_real(b, x)), axis=axes, keepdims=keepdims))
 
 
 @op(ONNX)
 class ReduceLogSum(Reduction):
-    pass
+    def reduced(self, b: Builder, x: Var, axes: Ints, keepdims: bool) -> Var:
+        return b.log(b.sum(_real(b, x), axis=axes, keepdims=keepdims))
 
 
 @op(ONNX)
 class ReduceLogSumExp(Reduction):
-    pass
+    def reduced(self, b: Builder, x: Var, axes: Ints, keepdims: bool) -> Var:
+        return b.logsumexp(_real(b, x), axis=axes, keepdims=keepdims)
 
 
 @op(ONNX)
 class ReduceMean(Reduction):
-    pass
+    def reduced(self, b: Builder, x: Var, axes: Ints, keepdims: bool) -> Var:
+        _check_exact(b, x, np.add, axes)
+        return b.mean(x, axis=axes, keepdims=keepdims)
 
 
 @op(ONNX)
 class ReduceSumSquare(Reduction):
-    pass
+    def reduced(self, b: Builder, x: Var, axes: Ints, keepdims: bool) -> Var:
+        _check_exact(b, x, np.add, axes, power=2)
+        wide = b.widened(x)
+        return b.sum(wide * wide, dtype=wide.dtype, axis=axes, keepdims=keepdims)
+
+
+def _real(b: Builder, x: Var) -> Var:
+    return b.widened(x) if x.dtype.is_float else x.astype(float64)
+
+
+def _total(b: Builder, x: Var, axes: Ints, keepdims: bool) -> Var:
+    _check_exact(b, x, np.add, axes)
+    return b.sum(x, axis=axes, dtype=x.dtype, keepdims=keepdims)
+
+
+def _check_exact(b: Builder, x: Var, fold: np.ufunc, axes: Ints, power: int = 1) -> None:
+    """Decline constant integers on which the runtimes would differ."""
+    data = b.reasoner.constant(x.value) if x.dtype.is_integer else None
+    if data is not None:
+        check_exact_in_doubles(fold.reduce(np.abs(data.astype(float)) ** power, axes), x.dtype)
 
 
 @op(ONNX, family=True)
 class ArgExtreme(OnnxOp):
+    function: ClassVar[str]
     x: Value
     axis: int = 0
     keepdims: int = 1
     select_last_index: int = 0
 
+    def expand(self, b: Builder) -> Var:
+        x, find = b[self.x], getattr(b, self.function)
+        if (data := b.reasoner.constant(x.value)) is not None and np.isnan(data).any():
+            raise Declined("runtimes differ on where a NaN is in the order")
+        if not x.ndim:
+            return b.asarray(0, int64)
+        searched = b.flip(x, axis=self.axis) if self.select_last_index else x
+        position: Var = find(searched, axis=self.axis, keepdims=self.keepdims == 1)
+        return -position + (x.shape[self.axis] - 1) if self.select_last_index else position
+
 
 @op(ONNX)
 class ArgMax(ArgExtreme):
-    pass
+    function = "argmax"
 
 
 @op(ONNX)
 class ArgMin(ArgExtreme):
-    pass
+    function = "argmin"
 
 
 @op(ONNX, family=True)
 class Cumulative(OnnxOp):
+    function: ClassVar[str]
     x: Value
     axis: Value
     exclusive: int = 0
     reverse: int = 0
 
+    def expand(self, b: Builder) -> Var:
+        x, axes = b[self.x], b.ints(b[self.axis])
+        if 0 in x.shape:
+            return x
+        if len(axes) != 1:
+            raise ShapeError(f"there must be one axis, not {len(axes)}")
+        [axis], accumulate = axes, getattr(b, self.function)
+        x = b.flip(x, axis=axis) if self.reverse else x
+        totals: Var = accumulate(x, axis=axis, dtype=x.dtype, include_initial=bool(self.exclusive))
+        totals = b.slice_along(totals, axis, None, -1) if self.exclusive else totals
+        return b.flip(totals, axis=axis) if self.reverse else totals
+
 
 @op(ONNX)
 class CumSum(Cumulative):
-    def compute(self, run: Evaluation) -> Array:
-        if self.exclusive or self.reverse or not run.dtype().is_integer:
-            raise Declined("only a plain sum of integers has a kernel")
-        x = run[self.x]
-        if not x.size:
-            return x
-        [axis] = run.ints(self.axis)
-        if kernels.is_symbolic(x) and None in x.ravel().tolist():
-            raise Declined("an element is not known")
-        return np.cumsum(x, axis, dtype=x.dtype)
+    function = "cumulative_sum"
 
 
 @op(ONNX)
 class CumProd(Cumulative):
-    pass
+    function = "cumulative_prod"
 
 
 @op(ONNX, family=True)
@@ -158,59 +231,76 @@ class AlongAxis(OnnxOp):
     opset: int = 13
 
 
-@op(ONNX)
-class Softmax(AlongAxis):
-    pass
+@op(ONNX, family=True)
+class RowWise(AlongAxis):
+    """Before opset 13 a row takes in every axis from `axis` on."""
+
+    def along(self, b: Builder, x: Var, axis: int) -> Var:
+        """The result, for rows that lie along one axis."""
+        raise NotImplementedError
+
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        if 0 in x.shape:
+            return x
+        default = -1 if self.opset >= 13 else 1
+        axis = shapes.normalize_axis(default if self.axis is None else self.axis, x.ndim)
+        if self.opset >= 13:
+            return self.along(b, x, axis)
+        return b.reshape(self.along(b, flattened_from(b, x, axis), axis), x.shape)
+
+
+def flattened_from(b: Builder, x: Var, axis: int) -> Var:
+    """`x` with an axis and all that follow it merged into one."""
+    return b.reshape(x, (*x.shape[:axis], product(x.shape[axis:])))
 
 
 @op(ONNX)
-class LogSoftmax(AlongAxis):
-    pass
+class Softmax(RowWise):
+    def along(self, b: Builder, x: Var, axis: int) -> Var:
+        return b.softmax(x, axis=axis)
 
 
 @op(ONNX)
-class Hardmax(AlongAxis):
-    pass
+class LogSoftmax(RowWise):
+    def along(self, b: Builder, x: Var, axis: int) -> Var:
+        return b.log_softmax(x, axis=axis)
+
+
+@op(ONNX)
+class Hardmax(RowWise):
+    def along(self, b: Builder, x: Var, axis: int) -> Var:
+        # A last element that never wins gives even an empty axis a greatest.
+        widths = [(0, int(other == axis)) for other in range(x.ndim)]
+        is_filled = b.proves(x.shape[axis] >= 1)
+        rows = x if is_filled else b.pad(x, widths, constant_values=-math.inf)
+        positions = b.expand_dims(b.arange(x.shape[axis]), range(1, x.ndim - axis))
+        return (positions == b.argmax(rows, axis=axis, keepdims=True)).astype(x.dtype)
 
 
 @op(ONNX)
 class LogCumSumExp(AlongAxis):
-    pass
+    def expand(self, b: Builder) -> Var:
+        x, axis = b[self.x], self.axis or 0
+        if 0 in x.shape:
+            return x
+        rows = b.moveaxis(b.widened(x), axis, 0)
+        nothing = b.full(rows.shape[1:], -math.inf, dtype=rows.dtype)
+        _, totals = b.scan(lambda total, row: (b.logaddexp(total, row),) * 2, nothing, rows)
+        return b.moveaxis(totals, 0, axis).astype(x.dtype)
 
 
 @op(ONNX)
 class LpNormalization(AlongAxis):
-    passes_through = "p"
+    p: int = 2
 
-
-@op(ONNX)
-class NegativeLogLikelihoodLoss(OnnxOp):
-    passes_through = "ignore_index"
-    x: Value
-    target: Value
-    weight: Value | None = None
-    reduction: str = "mean"
-
-
-@op(ONNX)
-class SoftmaxCrossEntropyLoss(OnnxNode):
-    passes_through = "ignore_index"
-    x: Value
-    target: Value
-    weight: Value | None = None
-    reduction: str = "mean"
-
-
-def _loss(
-    node: NegativeLogLikelihoodLoss | SoftmaxCrossEntropyLoss, context: Context
-) -> TensorType:
-    x = context.tensor(node.x)
-    rank = None if x.known_dims is None else len(shapes.reduce(x.dims, [1], keep_dims=False))
-    if rank is None:
-        dims = context.tensor(node.target).known_dims
-    else:  # onnxruntime gathers by the labels, which may be fewer than the scores
-        dims = context.dims(node.target, rank=rank)
-    return x.with_dims(dims if node.reduction == "none" else ())
+    def expand(self, b: Builder) -> Var:
+        if self.p not in (1, 2):
+            raise ShapeError(f"p must be 1 or 2, not {self.p}")
+        x, axis = b.widened(b[self.x]), -1 if self.axis is None else self.axis
+        total = b.sum(abs(x) if self.p == 1 else x * x, axis=axis, keepdims=True)
+        norm = total if self.p == 1 else b.sqrt(total)
+        return b.where(norm == 0, 0, x / norm).astype(b[self.x].dtype)
 
 
 def _reduced(dims: shapes.Dims, axes: Ints | None, keepdims: int) -> shapes.Dims:
@@ -255,13 +345,3 @@ class ReductionRules(OnnxRule):
         if node.axis is not None:
             _check_axis(context, x, node.axis)
         return x
-
-    def visit_NegativeLogLikelihoodLoss(
-        self, node: NegativeLogLikelihoodLoss, context: Context
-    ) -> Results:
-        return _loss(node, context)
-
-    def visit_SoftmaxCrossEntropyLoss(
-        self, node: SoftmaxCrossEntropyLoss, context: Context
-    ) -> Results:
-        return _loss(node, context), context.tensor(node.x)

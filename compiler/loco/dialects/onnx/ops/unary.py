@@ -1,8 +1,9 @@
 """Ops that map each element of one tensor."""
 
-from typing import ClassVar
+from __future__ import annotations
 
-import numpy as np
+import math
+from typing import TYPE_CHECKING, ClassVar
 
 from loco import (
     Array,
@@ -19,248 +20,211 @@ from loco import (
     shapes,
 )
 from loco.dialects.onnx.dtypes import from_onnx
-from loco.dialects.onnx.ops.base import ONNX, OnnxNode, OnnxOp, OnnxRule
-from loco.dialects.onnx.ops.broadcasting import broadcast_dims
+from loco.dialects.onnx.ops.base import ONNX, OnnxOp, OnnxRule
+from loco.dialects.onnx.ops.converting import converted
 from loco.inference import Analysis
-from loco.ir.interfaces import CastOp, IdentityOp
+from loco.ir.interfaces import CastOp, ElementwiseOp, IdentityOp
+
+if TYPE_CHECKING:
+    from loco.dialects.canonical.builder import Builder, Var
 
 
 @op(ONNX, family=True)
 class Unary(OnnxOp):
     """The result has the type of `x`."""
 
-    kernel: ClassVar[kernels.Elementwise | None] = None
     x: Value
 
+
+@op(ONNX, family=True)
+class Map(Unary, ElementwiseOp):
+    """Applies one of the builder's functions to each element."""
+
+    function: ClassVar[str]
+
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        return b.astype(getattr(b, self.function)(x), x.dtype)
+
+
+@op(ONNX, family=True)
+class SizeMap(Map):
+    """Sizes often flow through it, so it has a kernel as well."""
+
+    kernel: ClassVar[kernels.Elementwise]
+
     def compute(self, run: Evaluation) -> Array:
-        if self.kernel is None:
-            raise Declined(f"{type(self).__name__} has no kernel")
         return self.kernel(run.reasoner, run[self.x])
 
 
 @op(ONNX, family=True)
-class Predicate(Unary):
+class Predicate(Unary, ElementwiseOp):
     """The result is bool."""
 
 
 @op(ONNX)
-class Abs(Unary):
-    kernel = kernels.absolute
+class Abs(SizeMap):
+    function, kernel = "abs", kernels.absolute
 
 
 @op(ONNX)
-class Ceil(Unary):
-    kernel = kernels.ceil
+class Ceil(SizeMap):
+    function, kernel = "ceil", kernels.ceil
 
 
 @op(ONNX)
-class Floor(Unary):
-    kernel = kernels.floor
+class Floor(SizeMap):
+    function, kernel = "floor", kernels.floor
 
 
 @op(ONNX)
-class Neg(Unary):
-    kernel = kernels.negative
+class Neg(SizeMap):
+    function, kernel = "negative", kernels.negative
 
 
 @op(ONNX)
-class Not(Unary):
-    kernel = kernels.logical_not
+class Not(SizeMap):
+    function, kernel = "logical_not", kernels.logical_not
 
 
 @op(ONNX)
-class Relu(Unary):
-    kernel = kernels.relu
+class Sqrt(SizeMap):
+    function, kernel = "sqrt", kernels.sqrt
 
 
 @op(ONNX)
-class Sign(Unary):
-    kernel = kernels.sign
+class Relu(Map):
+    function = "relu"
 
 
 @op(ONNX)
-class Round(Unary):
-    kernel = kernels.Elementwise(np.rint)
+class Sign(Map):
+    function = "sign"
 
 
 @op(ONNX)
-class Sqrt(Unary):
-    kernel = kernels.sqrt
+class Round(Map):
+    function = "round"
 
 
 @op(ONNX)
-class Reciprocal(Unary):
-    kernel = kernels.Elementwise(np.reciprocal)
+class Reciprocal(Map):
+    function = "reciprocal"
 
 
 @op(ONNX)
-class Acos(Unary):
-    pass
+class Acos(Map):
+    function = "acos"
 
 
 @op(ONNX)
-class Acosh(Unary):
-    pass
+class Acosh(Map):
+    function = "acosh"
 
 
 @op(ONNX)
-class Asin(Unary):
-    pass
+class Asin(Map):
+    function = "asin"
 
 
 @op(ONNX)
-class Asinh(Unary):
-    pass
+class Asinh(Map):
+    function = "asinh"
 
 
 @op(ONNX)
-class Atan(Unary):
-    pass
+class Atan(Map):
+    function = "atan"
 
 
 @op(ONNX)
-class Atanh(Unary):
-    pass
+class Atanh(Map):
+    function = "atanh"
 
 
 @op(ONNX)
-class BitwiseNot(Unary):
-    pass
+class Cos(Map):
+    function = "cos"
 
 
 @op(ONNX)
-class Celu(Unary):
-    passes_through = "alpha"
+class Cosh(Map):
+    function = "cosh"
 
 
 @op(ONNX)
-class Cos(Unary):
-    pass
+class Erf(Map):
+    function = "erf"
 
 
 @op(ONNX)
-class Cosh(Unary):
-    pass
+class Exp(Map):
+    function = "exp"
 
 
 @op(ONNX)
-class Elu(Unary):
-    passes_through = "alpha"
+class Expm1(Map):
+    function = "expm1"
 
 
 @op(ONNX)
-class Erf(Unary):
-    pass
+class Log(Map):
+    function = "log"
 
 
 @op(ONNX)
-class Exp(Unary):
-    pass
+class Log1p(Map):
+    function = "log1p"
 
 
 @op(ONNX)
-class Expm1(Unary):
-    pass
+class Sigmoid(Map):
+    function = "sigmoid"
 
 
 @op(ONNX)
-class HardSigmoid(Unary):
-    passes_through = "alpha beta"
+class Sin(Map):
+    function = "sin"
 
 
 @op(ONNX)
-class HardSwish(Unary):
-    pass
+class Sinh(Map):
+    function = "sinh"
 
 
 @op(ONNX)
-class LeakyRelu(Unary):
-    passes_through = "alpha"
+class Tan(Map):
+    function = "tan"
 
 
 @op(ONNX)
-class Log(Unary):
-    pass
+class Tanh(Map):
+    function = "tanh"
 
 
 @op(ONNX)
-class Log1p(Unary):
-    pass
-
-
-@op(ONNX)
-class Mish(Unary):
-    pass
-
-
-@op(ONNX)
-class Selu(Unary):
-    passes_through = "alpha gamma"
-
-
-@op(ONNX)
-class Shrink(Unary):
-    passes_through = "bias lambd"
-
-
-@op(ONNX)
-class Sigmoid(Unary):
-    pass
-
-
-@op(ONNX)
-class Sin(Unary):
-    pass
-
-
-@op(ONNX)
-class Sinh(Unary):
-    pass
-
-
-@op(ONNX)
-class Softplus(Unary):
-    pass
-
-
-@op(ONNX)
-class Softsign(Unary):
-    pass
-
-
-@op(ONNX)
-class Swish(Unary):
-    passes_through = "alpha"
-
-
-@op(ONNX)
-class Tan(Unary):
-    pass
-
-
-@op(ONNX)
-class Tanh(Unary):
-    pass
-
-
-@op(ONNX)
-class ThresholdedRelu(Unary):
-    passes_through = "alpha"
-
-
-@op(ONNX)
-class Gelu(Unary):
-    passes_through = "approximate"
+class BitwiseNot(Map):
+    function = "bitwise_invert"
 
 
 @op(ONNX)
 class IsInf(Predicate):
-    passes_through = "detect_negative detect_positive"
+    detect_negative: int = 1
+    detect_positive: int = 1
+
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        if self.detect_negative and self.detect_positive:
+            return b.isinf(x)
+        if self.detect_negative or self.detect_positive:
+            return b.widened(x) == (math.inf if self.detect_positive else -math.inf)
+        return b.zeros_like(x, dtype=bool_)
 
 
 @op(ONNX)
 class IsNaN(Predicate):
-    pass
+    def expand(self, b: Builder) -> Var:
+        return b.isnan(b.widened(b[self.x]))
 
 
 @op(ONNX)
@@ -275,40 +239,12 @@ class Identity(OnnxOp, IdentityOp):
     def compute(self, run: Evaluation) -> Array:
         return run[self.x]
 
-
-def _holds(array: Array, test: np.ufunc) -> bool:
-    """Whether a known float in the array passes the test."""
-    if array.dtype.kind == "O":
-        array = np.array([item for item in array.flat if isinstance(item, float)])
-    return bool(test(array).any())
-
-
-@op(ONNX)
-class Clip(OnnxOp):
-    x: Value
-    min: Value | None = None
-    max: Value | None = None
-    min_attribute: float | None = None
-    max_attribute: float | None = None
-
-    def compute(self, run: Evaluation) -> Array:
-        if self.min_attribute is not None or self.max_attribute is not None:
-            raise Declined("the limits are attributes")
-        result = run[self.x]
-        limits = [run[limit] for limit in (self.min, self.max) if limit is not None]
-        if any(_holds(limit, np.isnan) for limit in limits):
-            raise Declined("runtimes differ on a limit that is not a number")
-        if len(limits) < 2 and _holds(result, np.isinf):
-            raise Declined("a missing limit is the largest finite number, or none at all")
-        for limit, kernel in ((self.min, kernels.maximum), (self.max, kernels.minimum)):
-            if limit is not None:
-                result = kernel(run.reasoner, result, run[limit].reshape(()))
-        return result
+    def expand(self, b: Builder) -> Var:
+        return b[self.x]
 
 
 @op(ONNX, family=True)
 class Conversion(OnnxOp, CastOp):
-    passes_through = "saturate round_mode"
     x: Value
 
     def compute(self, run: Evaluation) -> Array:
@@ -325,38 +261,32 @@ class Conversion(OnnxOp, CastOp):
 
 
 @op(ONNX)
-class Cast(Conversion):
+class Cast(Conversion, ElementwiseOp):
     to: int
+    saturate: int = 1
+    round_mode: str = "up"
+
+    def expand(self, b: Builder) -> Var:
+        return converted(b, b[self.x], from_onnx(self.to), bool(self.saturate), self.round_mode)
 
 
 @op(ONNX)
 class CastLike(Conversion):
     target: Value
+    saturate: int = 1
+    round_mode: str = "up"
+
+    def expand(self, b: Builder) -> Var:
+        return converted(b, b[self.x], b[self.target].dtype, bool(self.saturate), self.round_mode)
 
 
 @op(ONNX)
-class BitCast(OnnxOp):
+class BitCast(OnnxOp, ElementwiseOp):
     x: Value
     to: int
 
-
-@op(ONNX)
-class Dropout(OnnxNode, IdentityOp):
-    passes_through = "ratio seed"
-    is_random = True
-    x: Value
-    ratio: Value | None = None
-    training_mode: Value | None = None
-    opset: int = 22
-
-    def is_plain(self, analysis: Analysis) -> bool:
-        return self.training_mode is None or not analysis.constant(self.training_mode).any()
-
-
-@op(ONNX)
-class PRelu(OnnxOp):
-    x: Value
-    slope: Value
+    def expand(self, b: Builder) -> Var:
+        return b.bitcast(b[self.x], from_onnx(self.to))
 
 
 class UnaryRules(OnnxRule):
@@ -368,12 +298,6 @@ class UnaryRules(OnnxRule):
 
     def visit_Identity(self, node: Identity, context: Context) -> Results:
         return context.type_with_items(node.x)
-
-    def visit_Clip(self, node: Clip, context: Context) -> Results:
-        for limit in filter(None, (node.min, node.max)):
-            for dim in context.tensor(limit).known_dims or ():
-                context.unify(dim, 1, "a limit must be a scalar, but the sizes")
-        return context.tensor(node.x).with_dtype(context.dtype(node.x, node.min, node.max))
 
     def visit_Cast(self, node: Cast, context: Context) -> Results:
         dtype = from_onnx(node.to)
@@ -392,11 +316,3 @@ class UnaryRules(OnnxRule):
         if x.dtype and x.dtype.bits != dtype.bits:
             raise ShapeError(f"{x.dtype} and {dtype} have different widths")
         return x.with_dtype(dtype)
-
-    def visit_Dropout(self, node: Dropout, context: Context) -> Results:
-        x = context.tensor(node.x)
-        return x, x.with_dtype(bool_) if node.opset >= 10 else x
-
-    def visit_PRelu(self, node: PRelu, context: Context) -> Results:
-        # The spec lets only the slope grow, and onnxruntime broadcasts both ways.
-        return TensorType(context.dtype(node.x, node.slope), broadcast_dims(context, node.operands))

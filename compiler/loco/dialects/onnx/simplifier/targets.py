@@ -60,7 +60,9 @@ def _cast_like(node: CastLike, rewriter: Rewriter) -> Replacement:
     dtype = rewriter.tensor(node).dtype
     if dtype is None:
         return None
-    cast = Cast(node.x, to_onnx(dtype), extra=node.extra, source=node.source)
+    cast = Cast(
+        node.x, to_onnx(dtype), node.saturate, node.round_mode, extra=node.extra, source=node.source
+    )
     return rewriter.if_it_fits(node, rewriter.add(cast))
 
 
