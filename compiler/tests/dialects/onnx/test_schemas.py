@@ -37,7 +37,7 @@ def gaps(schema):
     found += [
         name for name in schema.attributes if name not in {*binding.fields, *binding.passes_through}
     ]
-    if rule_for(cls, loco.provided_rules()) is None:
+    if rule_for(cls, loco.provided_rules()) is None and not cls.schema.has_expansion:
         found.append("no rule")
     is_variadic = any(formal.option.name == "Variadic" for formal in schema.inputs)
     if not binding.is_variadic and (is_variadic or len(schema.inputs) > binding.fixed):

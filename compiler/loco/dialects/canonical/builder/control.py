@@ -15,7 +15,7 @@ from loco.inference import flag_of
 from loco.ir import Graph, Pull, Push, Value, copy_node
 from loco.ir.traversal import active_nodes
 from loco.symbolic import Claim, Dim, equal
-from loco.types import SequenceType, Type, join
+from loco.types import DType, SequenceType, Type, join
 
 T = TypeVar("T")
 
@@ -121,16 +121,18 @@ class ControlFunctions(IndexingFunctions):
                 copies.update((old, self._var(new)) for old, new in pairs if new is not None)
         return [copies[push.value] for push in region.outputs]
 
-    def pack(self, tensors: Sequence[Var]) -> Var:
+    def pack(self, tensors: Sequence[Var], *, dtype: DType | None = None) -> Var:
         """A sequence of tensors as one value. Lowering removes it where it is only unpacked."""
-        return self.call(Pack, tuple(tensors))
+        return self.call(Pack, tuple(tensors), None if tensors else dtype)
 
     def unpack(self, sequence: Var) -> list[Var]:
         """The tensors of a sequence. It declines unless each is known."""
         type_ = sequence.type
         if not isinstance(type_, SequenceType) or type_.tensors is None:
             raise Declined("the tensors of the sequence are not known one by one")
-        return self.call_all(Unpack, sequence, len(type_.tensors))
+        if isinstance(sequence.value, Pack):
+            return [self._var(value) for value in sequence.value.inputs]
+        return self.call_all(Unpack, sequence, len(type_.tensors)) if type_.tensors else []
 
     def _trace(
         self, function: Callable[..., Any], types: Sequence[Type], given: Claim = True

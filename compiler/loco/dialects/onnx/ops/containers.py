@@ -6,6 +6,7 @@ from loco import (
     UNKNOWN,
     Context,
     Declined,
+    Dim,
     Results,
     ShapeError,
     TensorType,
@@ -16,9 +17,11 @@ from loco import (
     op,
     shapes,
 )
+from loco.dialects.canonical.builder import Builder, Var
+from loco.dialects.canonical.sequences import PackOptional, Unpack
 from loco.dialects.onnx.dtypes import from_onnx
 from loco.dialects.onnx.ops.base import ONNX, OnnxOp, OnnxRule
-from loco.dialects.onnx.ops.joining import concatenated, stacked
+from loco.dialects.onnx.ops.joining import concatenated, joined, stacked
 from loco.symbolic import ceil_div, equal, product
 from loco.types import OptionalType, SequenceType, sequence_of, shared_dims
 
@@ -29,10 +32,16 @@ _MAX_LISTED = 1024  # the longest sequence whose tensors are followed one by one
 class SequenceEmpty(OnnxOp):
     dtype: int = 1
 
+    def expand(self, b: Builder) -> Var:
+        return b.pack([], dtype=from_onnx(self.dtype))
+
 
 @op(ONNX)
 class SequenceConstruct(OnnxOp):
     inputs: Sequence[Value]
+
+    def expand(self, b: Builder) -> Var:
+        return b.pack([b[x] for x in self.inputs])
 
 
 @op(ONNX)
@@ -41,11 +50,21 @@ class SequenceInsert(OnnxOp):
     tensor: Value
     at: Value | None = None
 
+    def expand(self, b: Builder) -> Var:
+        tensors = b.unpack(b[self.sequence])
+        at = _known_position(b, self.at, len(tensors), len(tensors), spare=1)
+        return b.pack([*tensors[:at], b[self.tensor], *tensors[at:]])
+
 
 @op(ONNX)
 class SequenceErase(OnnxOp):
     sequence: Value
     at: Value | None = None
+
+    def expand(self, b: Builder) -> Var:
+        tensors = b.unpack(b[self.sequence])
+        erased = tensors.pop(_known_position(b, self.at, -1, len(tensors)))
+        return b.pack(tensors, dtype=erased.tensor.dtype)
 
 
 @op(ONNX)
@@ -53,10 +72,23 @@ class SequenceAt(OnnxOp):
     sequence: Value
     at: Value
 
+    def expand(self, b: Builder) -> Var:
+        tensors = b.unpack(b[self.sequence])
+        at = _position(b.reasoner, self.at, 0, len(tensors))
+        if at is not None:
+            return tensors[at]
+        index = b.reshape(b[self.at], ())
+        if len({tensor.shape for tensor in tensors}) == 1:
+            return b.take(b.stack(tensors), index, axis=0)
+        return _chosen(b, tensors, b.where(index < 0, index + len(tensors), index))
+
 
 @op(ONNX)
 class SequenceLength(OnnxOp):
     sequence: Value
+
+    def expand(self, b: Builder) -> Var:
+        return b.asarray(len(b.unpack(b[self.sequence])), int64)
 
 
 @op(ONNX)
@@ -66,6 +98,20 @@ class SplitToSequence(OnnxOp):
     axis: int = 0
     keepdims: int = 1
 
+    def expand(self, b: Builder) -> Var:
+        x, split = b[self.x], b[self.split]
+        size = x.shape[shapes.normalize_axis(self.axis, x.ndim)]
+        if split is not None and split.ndim and split.size != 0:
+            return b.pack(b.split(x, split, axis=self.axis))
+        piece = 1 if split is None or split.ndim else b.sizes(split)[0]
+        sizes = _pieces(b.reasoner, size, piece)
+        if sizes is None:
+            raise Declined("the length of the sequence is not known")
+        pieces = b.split(x, sizes, axis=self.axis) if sizes else []
+        if not self.keepdims:
+            pieces = [b.squeeze(part, self.axis) for part in pieces]
+        return b.pack(pieces, dtype=x.tensor.dtype)
+
 
 @op(ONNX)
 class ConcatFromSequence(OnnxOp):
@@ -73,21 +119,44 @@ class ConcatFromSequence(OnnxOp):
     axis: int
     new_axis: int = 0
 
+    def expand(self, b: Builder) -> Var:
+        tensors = b.unpack(b[self.sequence])
+        if not tensors:
+            raise ShapeError("there is nothing to join")
+        return b.stack(tensors, axis=self.axis) if self.new_axis else joined(b, tensors, self.axis)
+
 
 @op(ONNX)
 class Optional(OnnxOp):
     x: Value | None = None
     type: Type = UNKNOWN
 
+    def expand(self, b: Builder) -> Var:
+        if self.x is None:
+            raise Declined("an empty optional has no canonical form")
+        return b.call(PackOptional, [b[self.x]])
+
 
 @op(ONNX)
 class OptionalHasElement(OnnxOp):
     x: Value | None = None
 
+    def expand(self, b: Builder) -> Var:
+        is_present = _is_present(b.reasoner, self.x)
+        if is_present is None:
+            raise Declined("only a run can tell whether the optional is empty")
+        return b.asarray(is_present)
+
 
 @op(ONNX)
 class OptionalGetElement(OnnxOp):
     x: Value
+
+    def expand(self, b: Builder) -> Var:
+        if not _is_present(b.reasoner, self.x):
+            raise Declined("the optional may be empty")
+        x = b[self.x]
+        return b.call_all(Unpack, x, 1)[0] if isinstance(x.type, OptionalType) else x
 
 
 def sequence_type(context: Context, operand: Value) -> SequenceType:
@@ -120,13 +189,55 @@ def _position(
     return position
 
 
+def _known_position(
+    b: Builder, operand: Value | None, default: int, length: int, *, spare: int = 0
+) -> int:
+    position = _position(b.reasoner, operand, default, length, spare=spare)
+    if position is None:
+        raise Declined("the position is not a constant")
+    return position
+
+
+def _chosen(b: Builder, tensors: Sequence[Var], index: Var, first: int = 0) -> Var:
+    """One of tensors whose shapes differ, by bisection. They are numbered from `first`."""
+    if not tensors:
+        raise ShapeError("the sequence is empty")
+    if len(tensors) == 1:
+        return tensors[0]
+    half = len(tensors) // 2
+    return b.cond(
+        index < first + half,
+        lambda: _chosen(b, tensors[:half], index, first),
+        lambda: _chosen(b, tensors[half:], index, first + half),
+    )
+
+
+def _pieces(context: Context, size: Dim, piece: Dim) -> list[Dim] | None:
+    """The sizes into which an axis is cut, if they can be listed. The last may be short."""
+    context.require(piece >= 1, "a piece must not be empty")
+    count = context.simplify(ceil_div(size, piece))
+    if not isinstance(count, int) or count > _MAX_LISTED:
+        return None
+    return [*[piece] * (count - 1), size - piece * (count - 1)] if count else []
+
+
+def _is_present(context: Context, operand: Value | None) -> bool | None:
+    """Whether an optional holds a value, if that is known. Any other value is its own content."""
+    if operand is None:
+        return False
+    type_ = context.type(operand)
+    if isinstance(type_, OptionalType):
+        return type_.present
+    return None if type_ is UNKNOWN else True
+
+
 def _with_items(context: Context, operand: Value) -> TensorType:
     """Scripted exports build a shape as a list of sizes, so a sequence keeps small values."""
     whole = context.type_with_items(operand)
     return whole if isinstance(whole, TensorType) else context.tensor(operand)
 
 
-def _joined(tensors: Sequence[TensorType], result: TensorType) -> TensorType:
+def _with_joined_items(tensors: Sequence[TensorType], result: TensorType) -> TensorType:
     """Give the result of joining scalars or vectors their elements."""
     if not result.is_small or result.rank > 1 or any(tensor.items is None for tensor in tensors):
         return result
@@ -195,12 +306,11 @@ class ContainerRules(OnnxRule):
             pieces = shapes.split(context, x.dims, axis, context.values(node.split))
             return sequence_of(map(x.with_dims, pieces))
         piece = context.value(node.split)
-        context.require(piece >= 1, "a piece must not be empty")
+        sizes = _pieces(context, size, piece)
         count = context.simplify(ceil_div(size, piece))
         if not node.keepdims:  # the spec ignores it here, but onnxruntime drops the axis
             return SequenceType(x.dtype, (*before, *after), count)
-        if isinstance(count, int) and 0 < count <= _MAX_LISTED:
-            sizes = [*[piece] * (count - 1), size - piece * (count - 1)]
+        if sizes:
             return sequence_of(x.with_dims((*before, n, *after)) for n in sizes)
         is_even = context.proves(equal(size % piece, 0))
         return SequenceType(x.dtype, (*before, piece if is_even else None, *after), count)
@@ -208,11 +318,11 @@ class ContainerRules(OnnxRule):
     def visit_ConcatFromSequence(self, node: ConcatFromSequence, context: Context) -> Results:
         sequence = sequence_type(context, node.sequence)
         if sequence.tensors and not node.new_axis:
-            joined = concatenated(context, sequence.tensors, node.axis)
-            return _joined(sequence.tensors, TensorType(sequence.dtype, joined))
+            dims = concatenated(context, sequence.tensors, node.axis)
+            return _with_joined_items(sequence.tensors, TensorType(sequence.dtype, dims))
         if sequence.tensors and all(tensor.known_dims is not None for tensor in sequence.tensors):
-            joined = stacked(context, [tensor.dims for tensor in sequence.tensors], node.axis)
-            return _joined(sequence.tensors, TensorType(sequence.dtype, joined))
+            dims = stacked(context, [tensor.dims for tensor in sequence.tensors], node.axis)
+            return _with_joined_items(sequence.tensors, TensorType(sequence.dtype, dims))
         one = any_tensor(context, sequence)
         if sequence.dims is None:
             return one
@@ -232,10 +342,8 @@ class ContainerRules(OnnxRule):
         )
 
     def visit_OptionalHasElement(self, node: OptionalHasElement, context: Context) -> Results:
-        type_ = None if node.x is None else context.type(node.x)
-        present = type_.present if isinstance(type_, OptionalType) else type_ is not None
-        is_known = present is not None and type_ is not UNKNOWN
-        return TensorType(bool_, (), items=(int(bool(present)),) if is_known else None)
+        is_present = _is_present(context, node.x)
+        return TensorType(bool_, (), items=None if is_present is None else (int(is_present),))
 
     def visit_OptionalGetElement(self, node: OptionalGetElement, context: Context) -> Results:
         type_ = context.type(node.x)

@@ -11,6 +11,7 @@ import onnx
 from loco import (
     UNKNOWN,
     Context,
+    Declined,
     Dim,
     Expr,
     Graph,
@@ -28,6 +29,8 @@ from loco import (
     op,
     shapes,
 )
+from loco.dialects.canonical.builder import Builder, Expanded, Var
+from loco.dialects.onnx.ops import regions
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxRule, readable
 from loco.dialects.onnx.ops.containers import any_tensor, sequence_type
 from loco.dialects.onnx.source import Source
@@ -49,10 +52,12 @@ class If(OnnxNode, BranchOp):
     then_branch: Graph
     else_branch: Graph
 
+    def expand(self, b: Builder) -> Expanded:
+        bodies = [_function(b, region, self.captured) for region in self.regions]
+        return regions.branch(b, b[self.condition], *bodies)
+
     def is_plain(self, analysis: Analysis) -> bool:
-        """The subgraphs of an unknown op need the names that they have."""
-        inner = (node for region in self.regions for node in walk(region))
-        return not any(isinstance(node, Custom) and node.captured for node in inner)
+        return not any(map(_needs_its_names, self.regions))
 
     def adopt(self, copies: Sequence[Node]) -> None:
         """A subgraph's names need not differ from those of the graph around it."""
@@ -75,12 +80,48 @@ class Loop(OnnxNode):
     captured: Sequence[Value]
     body: Graph
 
+    def expand(self, b: Builder) -> Expanded:
+        """As in onnxruntime, the body's condition counts even if the node has none."""
+        inlined = _function(b, self.body, self.captured)
+        initial = [b[x] for x in self.initial]
+        limit = None if self.limit is None else b.reshape(b[self.limit], ())
+        going = b.asarray(True) if self.condition is None else b.reshape(b[self.condition], ())
+
+        def body(arguments: Sequence[Var]) -> list[Var]:
+            pairs = zip(self.body.inputs, arguments[:2], strict=False)
+            scalars = [b.reshape(x, _as_declared(pull, x.tensor).dims) for pull, x in pairs]
+            return inlined([*scalars, *arguments[2:]])
+
+        if not all(isinstance(x.type, TensorType) for x in initial):
+            with contextlib.suppress(Declined):  # only this follows a sequence that grows
+                return regions.unrolled(b, body, limit, going, initial)
+        return regions.loop(b, body, limit, going, initial, self._stackings(b))
+
+    def _stackings(self, b: Builder) -> list[regions.Stacking]:
+        if self.outputs <= len(self.initial):
+            return []
+        first_local = len(b.reasoner.minted)
+        results = b.results_of(self)[len(self.initial) :]
+        local = set(b.reasoner.minted[first_local:])
+        stackings = []
+        for result, inferred in zip(
+            results, shapes_without_trips(self) or [None] * len(results), strict=False
+        ):
+            if result.dtype is None:
+                raise Declined("the dtype of a scan output is unknown")
+            dims = result.known_dims and result.known_dims[1:]
+            is_at_hand = all(local.isdisjoint(symbols_of(dim)) for dim in dims or ())
+            sizes = None if dims is None else [d if isinstance(d, int) else None for d in dims]
+            skipped = [size or 0 for size in inferred or sizes or ()]
+            row = TensorType(result.dtype, dims if is_at_hand else None)
+            stackings.append(regions.Stacking(row, sizes, skipped))
+        return stackings
+
 
 @op(ONNX)
 class Scan(OnnxNode):
     """In opset 8 the first input holds optional lengths, and every other has a batch axis."""
 
-    passes_through = "directions scan_input_directions scan_output_directions"
     inputs: Sequence[Value | None]
     captured: Sequence[Value]
     body: Graph
@@ -88,6 +129,56 @@ class Scan(OnnxNode):
     scan_input_axes: Ints | None = None
     scan_output_axes: Ints | None = None
     opset: int = 9
+    directions: Ints | None = None
+    scan_input_directions: Ints | None = None
+    scan_output_directions: Ints | None = None
+
+    def expand(self, b: Builder) -> Expanded:
+        body = _function(b, self.body, self.captured)
+        tensors = [b[x] for x in self.inputs[self.opset < 9 :] if x is not None]
+        if self.opset >= 9:
+            return self._scanned(b, body, tensors)
+        count = len(tensors) - self.num_scan_inputs
+
+        def one_batch(_: None, rows: tuple[Var | None, list[Var]]) -> tuple[None, list[Var]]:
+            length, values = rows
+            if length is None:
+                return None, self._scanned(b, body, values)
+            results = self._scanned(
+                b, body, [*values[:count], *[x[:length] for x in values[count:]]]
+            )
+            return None, [
+                *results[:count],
+                *[_filled_to(b, y, values[count].shape[0]) for y in results[count:]],
+            ]
+
+        results: list[Var] = b.scan(one_batch, None, (b[self.inputs[0]], tensors))[1]
+        return results
+
+    def _scanned(self, b: Builder, body: regions.Body, tensors: Sequence[Var]) -> list[Var]:
+        count = len(tensors) - self.num_scan_inputs
+        if not 0 <= count < len(tensors):
+            raise ShapeError(f"{self.num_scan_inputs} scan inputs do not fit the inputs")
+        ways = _ways(
+            self.scan_input_axes,
+            self.scan_input_directions or self.directions,
+            self.num_scan_inputs,
+        )
+        xs = []
+        for x, (axis, is_reversed) in zip(tensors[count:], ways, strict=True):
+            x = b.flip(x, axis=axis) if is_reversed else x
+            xs.append(b.moveaxis(x, axis, 0) if axis else x)
+
+        def step(state: list[Var], rows: list[Var]) -> tuple[list[Var], list[Var]]:
+            results = body([*state, *rows])
+            return results[:count], results[count:]
+
+        finals, ys = b.scan(step, list(tensors[:count]), xs)
+        ways = _ways(self.scan_output_axes, self.scan_output_directions, len(ys))
+        for y, (axis, is_reversed) in zip(ys, ways, strict=True):
+            y = b.flip(y, axis=0) if is_reversed else y
+            finals.append(b.moveaxis(y, 0, axis) if axis else y)
+        return list(finals)
 
 
 @op(ONNX)
@@ -96,6 +187,17 @@ class SequenceMap(OnnxNode):
     additional: Sequence[Value]
     captured: Sequence[Value]
     body: Graph
+
+    def expand(self, b: Builder) -> Expanded:
+        body, count = _function(b, self.body, self.captured), len(b.unpack(b[self.sequence]))
+        columns = [
+            b.unpack(x) if isinstance(x.type, SequenceType) else [x] * count
+            for x in map(b.__getitem__, (self.sequence, *self.additional))
+        ]
+        if any(len(column) != count for column in columns):
+            raise ShapeError("the lengths of the sequences differ")
+        rows = list(map(body, zip(*columns, strict=True)))
+        return list(map(b.pack, zip(*rows, strict=True)))
 
 
 @op(ONNX)
@@ -107,6 +209,9 @@ class Call(OnnxNode):
     domain: str
     overload: str
     body: Graph
+
+    def expand(self, b: Builder) -> Expanded:
+        return _function(b, self.body, ())([b[x] for x in self.inputs if x is not None])
 
 
 @op(ONNX)
@@ -125,6 +230,30 @@ class Custom(OnnxNode):
     captured: Sequence[Value] = ()
     captured_names: tuple[str, ...] = ()
     declared: tuple[Type, ...] = ()
+
+
+def _needs_its_names(region: Graph) -> bool:
+    """The subgraphs of an unknown op refer to outer values by the names that those have."""
+    return any(isinstance(node, Custom) and node.captured for node in walk(region))
+
+
+def _function(b: Builder, region: Graph, captured: Sequence[Value]) -> regions.Body:
+    if _needs_its_names(region):
+        raise Declined("an op without a class reads values by their names")
+    return regions.as_function(b, region, [b[x] for x in captured])
+
+
+def _ways(axes: Ints | None, directions: Ints | None, count: int) -> list[tuple[int, int]]:
+    """For each of Scan's inputs or outputs, its axis and whether it runs backwards."""
+    each = (
+        shapes.per_axis(axes or 0, count, "the scan axes"),
+        shapes.per_axis(directions or 0, count, "the scan directions"),
+    )
+    return list(zip(*each, strict=True))
+
+
+def _filled_to(b: Builder, rows: Var, count: Dim) -> Var:
+    return b.pad(rows, [(0, count - rows.shape[0]), *[(0, 0)] * (rows.ndim - 1)])
 
 
 def _types(context: Context, operands: Sequence[Value | None]) -> list[Type]:
