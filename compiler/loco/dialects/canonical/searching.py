@@ -8,6 +8,7 @@ import numpy as np
 
 from loco import kernels, shapes
 from loco.dialects.canonical.base import BOOL, CANONICAL, REAL, FamilyRule, dims_of, dtype_of
+from loco.dialects.canonical.creation import Fill
 from loco.inference import Context, Results
 from loco.ir import Evaluation, Node, Op, Value, op
 from loco.ir.interfaces import BroadcastOp, CastOp, IdentityOp, TransposeOp, ViewOp
@@ -98,7 +99,8 @@ class SearchingRules(FamilyRule):
     def visit_NonZero(self, node: NonZero, context: Context) -> Results:
         dims = context.tensor(node.input).known_dims
         rank = context.fresh() if dims is None else len(dims)
-        return TensorType(int64, [count_nonzero(context, node.input), rank])
+        count = count_nonzero(context, node.input)
+        return TensorType(int64, [count, rank], span=filled_span(dims, count))
 
     def declined(self, node: Node, context: Context) -> Results:
         if isinstance(node, ArgReduce | Argsort):
@@ -108,21 +110,32 @@ class SearchingRules(FamilyRule):
         return super().declined(node, context)
 
 
+def same_elements(context: Context, value: Value) -> Value:
+    """The earliest value with the same elements. Exporters wrap one mask anew for each use."""
+    kinds = (IdentityOp, ViewOp, TransposeOp, BroadcastOp, CastOp)
+    while isinstance(node := context.producer(value), kinds) and len(node.results) == 1:
+        source = node.operands[0]
+        is_idle = context.type(source) is context.type(value)
+        if isinstance(node, BroadcastOp | CastOp) and not is_idle:
+            break
+        if context.dtype(source) is not context.dtype(value):
+            break
+        value = source
+    return node if isinstance(node, Op) else value
+
+
 def count_nonzero(context: Context, value: Value) -> Dim:
     """How many elements are not zero. Every op that asks of the same elements gets one symbol."""
     data = context.constant(value)
     if data is not None:
         return int(np.count_nonzero(data))
-    dims = context.tensor(value).known_dims
-    # Exporters wrap one mask anew for each use.
-    kinds = (IdentityOp, ViewOp, TransposeOp, BroadcastOp, CastOp)
-    while isinstance(node := context.producer(value), kinds) and len(node.results) == 1:
-        source = node.operands[0]
-        if isinstance(node, BroadcastOp | CastOp) and context.type(source) is not context.type(
-            value
-        ):
-            break
-        if context.dtype(source) is not context.dtype(value):
-            break
-        value = source
-    return context.fresh_for(value, "nonzero", None if dims is None else product(dims))
+    dims, source = context.tensor(value).known_dims, same_elements(context, value)
+    filler = context.constant(source.value) if isinstance(source, Fill) else None
+    if filler is not None and dims is not None:
+        return product(dims) * int(np.count_nonzero(filler))
+    return context.fresh_for(source, "nonzero", None if dims is None else product(dims))
+
+
+def filled_span(dims: shapes.Dims | None, count: Dim) -> tuple[Dim, Dim] | None:
+    """The first and last coordinate in a vector, if all its elements are among the `count`."""
+    return (0, count - 1) if dims == (count,) else None

@@ -1,5 +1,7 @@
 """Ops that make a tensor from a few numbers."""
 
+import math
+
 import numpy as np
 
 from loco import (
@@ -7,6 +9,7 @@ from loco import (
     Context,
     Declined,
     Dim,
+    DType,
     Evaluation,
     Results,
     ShapeError,
@@ -19,9 +22,9 @@ from loco import (
     op,
     shapes,
 )
+from loco.dialects.canonical.builder import Builder, Var
 from loco.dialects.onnx.dtypes import from_onnx
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxOp, OnnxRule
-from loco.symbolic import Expr
 
 
 @op(ONNX)
@@ -33,13 +36,17 @@ class ConstantOfShape(OnnxOp):
         fill = np.zeros((), np.float32) if self.value is None else self.value.array
         return np.broadcast_to(fill.reshape(()), run.shape())
 
+    def expand(self, b: Builder) -> Var:
+        fill = np.float32(0) if self.value is None else b.reshape(b.asarray(self.value), ())
+        return b.full(b.reshape(b[self.shape], (b[self.shape].size,)), fill)
+
 
 @op(ONNX)
 class Range(OnnxOp):
-    passes_through = "stash_type"
     start: Value
     limit: Value
     delta: Value
+    stash_type: int = 1
 
     def compute(self, run: Evaluation) -> Array:
         start, delta, [length] = run[self.start], run[self.delta], run.shape()
@@ -52,6 +59,13 @@ class Range(OnnxOp):
                 raise Declined("a range of fractions rounds differently in each runtime")
         return kernels.arange(start, delta, length)
 
+    def expand(self, b: Builder) -> Var:
+        ends = [b.reshape(b[operand], ()) for operand in self.operands]
+        stash = from_onnx(self.stash_type)
+        is_narrow = ends[0].dtype.is_float and ends[0].dtype.bits == 16
+        start, limit, delta = (end.astype(stash) if is_narrow else end for end in ends)
+        return b.arange(start, limit, delta, dtype=ends[0].dtype)
+
 
 @op(ONNX)
 class OneHot(OnnxOp):
@@ -60,12 +74,14 @@ class OneHot(OnnxOp):
     values: Value
     axis: int = -1
 
-    def compute(self, run: Evaluation) -> Array:
-        indices, depth = kernels.concrete(run[self.indices]), run.shape()[self.axis]
-        if indices.dtype.kind == "f" or (indices < 0).any():
-            raise Declined("runtimes and opsets differ on such indices")
-        is_hot = np.moveaxis(indices[..., None] == np.arange(depth), -1, self.axis)
-        return kernels.take(run[self.values].ravel(), is_hot.astype(np.intp), 0)
+    def expand(self, b: Builder) -> Var:
+        indices, depth = b[self.indices], size_in(b, b[self.depth].astype(int64))
+        axis = shapes.normalize_axis(self.axis, indices.ndim + 1)
+        # onnxruntime does not truncate: a fraction matches no position.
+        indices = b.expand_dims(indices if indices.dtype.is_float else indices.astype(int64), axis)
+        positions = b.expand_dims(b.arange(depth), range(1, indices.ndim - axis))
+        off, on = b.reshape(b[self.values], (2,))
+        return b.where(b.where(indices < 0, indices + depth, indices) == positions, on, off)
 
 
 @op(ONNX, family=True)
@@ -75,28 +91,52 @@ class Like(OnnxOp):
     x: Value
     dtype: int | None = None
 
+    def _dtype(self, b: Builder) -> DType:
+        return from_onnx(self.dtype) if self.dtype else b[self.x].dtype
+
 
 @op(ONNX)
 class EyeLike(Like):
-    passes_through = "k"
+    k: int = 0
+
+    def expand(self, b: Builder) -> Var:
+        rows, columns = b.reasoner.dims(self.x, rank=2)
+        return b.eye(rows, columns, k=self.k, dtype=self._dtype(b))
 
 
 @op(ONNX)
 class Bernoulli(Like):
-    passes_through = "seed"
     is_random = True
+    seed: float | None = None
+
+    def expand(self, b: Builder) -> Var:
+        chances = b.widened(b[self.x])
+        draws = b.random_uniform(b.shape_of(chances), dtype=chances.dtype, seed=seed_of(self.seed))
+        return b.astype(draws < chances, self._dtype(b))
 
 
 @op(ONNX)
 class RandomNormalLike(Like):
-    passes_through = "mean scale seed"
     is_random = True
+    mean: float = 0.0
+    scale: float = 1.0
+    seed: float | None = None
+
+    def expand(self, b: Builder) -> Var:
+        shape, dtype = b.shape_of(b[self.x]), self._dtype(b)
+        return b.random_normal(shape, self.mean, self.scale, dtype=dtype, seed=seed_of(self.seed))
 
 
 @op(ONNX)
 class RandomUniformLike(Like):
-    passes_through = "high low seed"
     is_random = True
+    high: float = 1.0
+    low: float = 0.0
+    seed: float | None = None
+
+    def expand(self, b: Builder) -> Var:
+        shape, dtype = b.shape_of(b[self.x]), self._dtype(b)
+        return b.random_uniform(shape, self.low, self.high, dtype=dtype, seed=seed_of(self.seed))
 
 
 @op(ONNX, family=True)
@@ -108,21 +148,47 @@ class Random(OnnxOp):
 
 @op(ONNX)
 class RandomNormal(Random):
-    passes_through = "mean scale seed"
+    mean: float = 0.0
+    scale: float = 1.0
+    seed: float | None = None
+
+    def expand(self, b: Builder) -> Var:
+        dtype, seed = from_onnx(self.dtype), seed_of(self.seed)
+        return b.random_normal(self.shape, self.mean, self.scale, dtype=dtype, seed=seed)
 
 
 @op(ONNX)
 class RandomUniform(Random):
-    passes_through = "high low seed"
+    high: float = 1.0
+    low: float = 0.0
+    seed: float | None = None
+
+    def expand(self, b: Builder) -> Var:
+        dtype, seed = from_onnx(self.dtype), seed_of(self.seed)
+        return b.random_uniform(self.shape, self.low, self.high, dtype=dtype, seed=seed)
 
 
 @op(ONNX)
 class Multinomial(OnnxOp):
-    passes_through = "seed"
     is_random = True
     x: Value
     dtype: int = 6
     sample_size: int = 1
+    seed: float | None = None
+
+    def expand(self, b: Builder) -> Var:
+        draws = b.categorical(b[self.x], self.sample_size, seed=seed_of(self.seed))
+        return draws.astype(from_onnx(self.dtype))
+
+
+def size_in(b: Builder, x: Var) -> Dim:
+    """The only element of a tensor, which cannot be negative."""
+    return shapes.non_negative(b.reasoner, b.sizes(b.reshape(x, ())))[0]
+
+
+def seed_of(seed: float | None) -> int | None:
+    """The integer for a `seed` attribute, which onnxruntime truncates."""
+    return None if seed is None or not math.isfinite(seed) else int(seed)
 
 
 def _scalar(context: Context, operand: Value) -> Array:
@@ -131,14 +197,6 @@ def _scalar(context: Context, operand: Value) -> Array:
     if len(items) != 1:
         raise ShapeError(f"{operand.label} must have one element, not {len(items)}")
     return np.array(items[0], dtype=object)
-
-
-def _as_size(context: Context, value: Array) -> Dim | None:
-    try:
-        size = kernels.cast(context, value, int64).item()
-    except Declined:
-        return None
-    return size if isinstance(size, int | Expr) else None
 
 
 class GeneratorRules(OnnxRule):
@@ -161,22 +219,12 @@ class GeneratorRules(OnnxRule):
             )
         return shapes.integer_range(context, dtype, *map(context.value, node.operands))
 
-    def visit_OneHot(self, node: OneHot, context: Context) -> Results:
-        dims = context.dims(node.indices)
-        depth = _as_size(context, _scalar(context, node.depth))
-        [depth] = shapes.non_negative(context, [context.fresh() if depth is None else depth])
-        axis = shapes.normalize_axis(node.axis, len(dims) + 1)
-        return TensorType(context.dtype(node.values), (*dims[:axis], depth, *dims[axis:]))
-
     def visit_Like(self, node: Like, context: Context) -> TensorType:
         x = context.tensor(node.x)
         return x.with_dtype(from_onnx(node.dtype)) if node.dtype else x
 
     def visit_EyeLike(self, node: EyeLike, context: Context) -> Results:
         return self.visit_Like(node, context).with_dims(context.dims(node.x, rank=2))
-
-    def visit_Random(self, node: Random, context: Context) -> Results:
-        return TensorType(from_onnx(node.dtype), node.shape)
 
     def visit_Multinomial(self, node: Multinomial, context: Context) -> Results:
         batch, _ = context.dims(node.x, rank=2)

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from loco import Context, Results, ShapeError, TensorType, Value, int32, op, shapes
+from loco import Context, Results, TensorType, Value, float32, int32, int64, op, shapes
+from loco.dialects.canonical.builder import Builder, Var
 from loco.dialects.onnx.ops.base import ONNX, OnnxOp, OnnxRule
 
 
@@ -11,6 +12,9 @@ class MatMul(OnnxOp):
     a: Value
     b: Value
 
+    def expand(self, b: Builder) -> Var:
+        return b[self.a] @ b[self.b]
+
 
 @op(ONNX)
 class MatMulInteger(OnnxOp):
@@ -18,6 +22,9 @@ class MatMulInteger(OnnxOp):
     b: Value
     a_zero_point: Value | None = None
     b_zero_point: Value | None = None
+
+    def expand(self, b: Builder) -> Var:
+        return centred_product(b, b[self.a], b[self.a_zero_point], b[self.b], b[self.b_zero_point])
 
 
 @op(ONNX)
@@ -31,6 +38,11 @@ class QLinearMatMul(OnnxOp):
     y_scale: Value
     y_zero_point: Value
 
+    def expand(self, b: Builder) -> Var:
+        total = centred_product(b, b[self.a], b[self.a_zero_point], b[self.b], b[self.b_zero_point])
+        scale = product_scale(b, b[self.a_scale], b[self.b_scale])
+        return requantized(b, total, scale, b[self.y_scale], b[self.y_zero_point])
+
 
 @op(ONNX)
 class Gemm(OnnxOp):
@@ -43,6 +55,22 @@ class Gemm(OnnxOp):
     transB: int = 0
     opset: int = 13
 
+    @property
+    def needs_matrix(self) -> bool:
+        """Whether `a` is a matrix, or a vector that stands for one row."""
+        return self.opset < 29 or self.dialect is not ONNX
+
+    def expand(self, b: Builder) -> Var:
+        a, c = b[self.a], b[self.c]
+        left = as_rows(b, a) if self.needs_matrix else a
+        left = left.mT if self.transA and left.ndim > 1 else left
+        result = _scaled(left @ (b[self.b].mT if self.transB else b[self.b]), self.alpha)
+        if c is not None and self.beta:
+            # Stating it first keeps the sum from broadcasting the product.
+            shapes.broadcast_to(b.reasoner, c.tensor.known_dims or (), result.shape)
+            result = result + _scaled(c, self.beta)
+        return result.astype(a.dtype)
+
 
 @op(ONNX)
 class GroupedMatMul(OnnxOp):
@@ -52,16 +80,72 @@ class GroupedMatMul(OnnxOp):
     bias: Value | None = None
     transB: int = 0
 
+    def expand(self, b: Builder) -> Var:
+        x, weights, groups, bias = b[self.x], b[self.weights], b[self.group_indices], b[self.bias]
+        weights = weights.mT if self.transB else weights
+        every = b.einsum("mk,gkn->mgn", x, weights)  # smaller than a matrix for each pick
+        every = every if bias is None else every + bias
+        return b.gather_nd(every, groups.astype(int64)[..., None], batch_dims=1)
+
 
 @op(ONNX)
 class Einsum(OnnxOp):
     inputs: Sequence[Value]
     equation: str
 
+    def expand(self, b: Builder) -> Var:
+        return b.einsum(self.equation, *[b[x] for x in self.inputs])
+
 
 @op(ONNX)
 class Det(OnnxOp):
     x: Value
+
+    def expand(self, b: Builder) -> Var:
+        return b.det(b[self.x])
+
+
+def _scaled(x: Var, factor: float) -> Var:
+    if factor == 1:
+        return x
+    return x * (int(factor) if x.dtype.is_integer and factor % 1 == 0 else factor)
+
+
+def as_rows(b: Builder, a: Var) -> Var:
+    """A Gemm's first operand as a matrix."""
+    return b.reshape(a, as_matrix(b.reasoner, a.value))
+
+
+def _per_line(b: Builder, parameter: Var, *, of_rows: bool) -> Var:
+    """A scale or a zero point, of which a vector has an element for each row or each column."""
+    if parameter.size == 1:
+        return b.reshape(parameter, ())
+    return parameter[:, None] if of_rows and parameter.ndim == 1 else parameter
+
+
+def centred_product(
+    b: Builder, left: Var, left_zero: Var | None, right: Var, right_zero: Var | None
+) -> Var:
+    """The product of two matrices of codes, each less its zero point. Integers give int32."""
+    dtype = int32 if left.dtype.is_integer and right.dtype.is_integer else float32
+
+    def centred(x: Var, zero: Var | None, of_rows: bool) -> Var:
+        x = x.astype(dtype)
+        return x if zero is None else x - _per_line(b, zero.astype(dtype), of_rows=of_rows)
+
+    return centred(left, left_zero, True) @ centred(right, right_zero, False)
+
+
+def product_scale(b: Builder, left: Var, right: Var) -> Var:
+    """The scale of a `centred_product`, from those of its sides."""
+    left, right = b.widened(left), b.widened(right)
+    return _per_line(b, left, of_rows=True) * _per_line(b, right, of_rows=False)
+
+
+def requantized(b: Builder, total: Var, scale: Var, new_scale: Var, zero_point: Var) -> Var:
+    """Codes of another scale. As in onnxruntime, the scales are combined first."""
+    factor = scale / _per_line(b, b.widened(new_scale), of_rows=True)
+    return b.quantize(total.astype(factor.dtype) * factor, 1.0, zero_point, axis=-2)
 
 
 def matmul_dims(context: Context, a: Value, b: Value) -> shapes.Dims | None:
@@ -98,8 +182,7 @@ class ProductRules(OnnxRule):
         return TensorType(context.dtype(node.y_zero_point), matmul_dims(context, node.a, node.b))
 
     def visit_Gemm(self, node: Gemm, context: Context) -> Results:
-        is_matrix = node.opset < 29 or node.dialect is not ONNX
-        a = as_matrix(context, node.a) if is_matrix else context.dims(node.a)
+        a = as_matrix(context, node.a) if node.needs_matrix else context.dims(node.a)
         dims = gemm_dims(context, a, node.b, node.c, (node.transA, node.transB))
         return TensorType(context.dtype(*node.operands), dims)
 
@@ -114,10 +197,3 @@ class ProductRules(OnnxRule):
     def visit_Einsum(self, node: Einsum, context: Context) -> Results:
         dims = shapes.einsum(context, node.equation, [context.dims(x) for x in node.inputs])
         return TensorType(context.dtype(*node.inputs), dims)
-
-    def visit_Det(self, node: Det, context: Context) -> Results:
-        x = context.tensor(node.x)
-        if x.rank < 2:
-            raise ShapeError(f"the input must have rank 2 or more, not {x.rank}")
-        context.unify(x.dims[-2], x.dims[-1], "the sides of a square matrix")
-        return x.with_dims(x.dims[:-2])

@@ -3,24 +3,22 @@
 import numpy as np
 
 from loco import (
-    Array,
     Context,
     Dim,
-    Evaluation,
     Results,
     ShapeError,
     TensorType,
     Value,
     int64,
-    kernels,
     op,
     shapes,
     string,
 )
+from loco.dialects.canonical.builder import Builder, Expanded, Var
+from loco.dialects.canonical.searching import count_nonzero, filled_span, same_elements
+from loco.dialects.canonical.selection import selected_boxes, unique_types
 from loco.dialects.onnx.ops.base import ONNX, OnnxNode, OnnxOp, OnnxRule
 from loco.dialects.onnx.ops.generators import ConstantOfShape
-from loco.dialects.onnx.ops.reshaping import Expand, Transpose, View
-from loco.dialects.onnx.ops.unary import Cast, Identity
 from loco.symbolic import maximum, minimum, product, total
 
 _MAX_STRETCHES = 8  # of true elements in a constant mask, for a formula in the axis's size
@@ -30,8 +28,9 @@ _MAX_STRETCHES = 8  # of true elements in a constant mask, for a formula in the 
 class NonZero(OnnxOp):
     x: Value
 
-    def compute(self, run: Evaluation) -> Array:
-        return np.array(np.nonzero(np.atleast_1d(kernels.concrete(run[self.x]))), dtype=np.int64)
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        return b.argwhere(x[None] if x.tensor.known_dims == () else x).T
 
 
 @op(ONNX)
@@ -40,36 +39,65 @@ class Compress(OnnxOp):
     condition: Value
     axis: int | None = None
 
-    def compute(self, run: Evaluation) -> Array:
-        chosen = np.flatnonzero(kernels.concrete(run[self.condition]))
-        x = run[self.x].ravel() if self.axis is None else run[self.x]
-        return kernels.take(x, chosen[chosen < x.shape[self.axis or 0]], self.axis or 0)
+    def expand(self, b: Builder) -> Var:
+        x, mask = b[self.x], b.reshape(b[self.condition], (-1,))
+        x = b.reshape(x, (-1,)) if self.axis is None else x
+        axis = shapes.normalize_axis(self.axis or 0, x.ndim)
+        if not b.proves(mask.size <= x.shape[axis]):
+            mask = mask[: x.shape[axis]]
+        return b.take(x, b.nonzero(mask)[0], axis=axis)
 
 
 @op(ONNX)
 class Unique(OnnxNode):
-    passes_through = "sorted"
     x: Value
     axis: int | None = None
+    sorted: int = 1
+
+    def expand(self, b: Builder) -> Expanded:
+        x = b.reshape(b[self.x], (-1,)) if self.axis is None else b[self.x]
+        return b.unique_all(x, axis=self.axis or 0, sorted=self.sorted == 1)
 
 
 @op(ONNX)
 class TopK(OnnxNode):
-    passes_through = "largest sorted"
     x: Value
     k: Value | None = None
     axis: int = -1
     k_attribute: int | None = None
+    largest: int = 1
+    sorted: int = 1
+
+    def expand(self, b: Builder) -> Expanded:
+        k = self.k_attribute if self.k is None else b.reshape(b[self.k], ())
+        if k is None:
+            raise ShapeError("k is missing")
+        return b.top_k(b[self.x], k, axis=self.axis, largest=self.largest == 1)
 
 
 @op(ONNX)
 class NonMaxSuppression(OnnxOp):
-    passes_through = "center_point_box"
     boxes: Value
     scores: Value
     max_output_boxes_per_class: Value | None = None
     iou_threshold: Value | None = None
     score_threshold: Value | None = None
+    center_point_box: int = 0
+
+    def expand(self, b: Builder) -> Var:
+        boxes = b[self.boxes]
+        if self.center_point_box:
+            centres, reach = boxes[..., :2], boxes[..., 2:] / 2
+            boxes = b.concat([centres - reach, centres + reach], axis=-1)
+        count = _first(b, b[self.max_output_boxes_per_class])
+        overlap, floor = _first(b, b[self.iou_threshold]), _first(b, b[self.score_threshold])
+        return b.non_max_suppression(
+            boxes,
+            b[self.scores],
+            0 if count is None else count,
+            0 if overlap is None else overlap,
+            floor,
+        )
 
 
 @op(ONNX)
@@ -83,6 +111,11 @@ class StringNormalizer(OnnxOp):
 class StringSplit(OnnxNode):
     passes_through = "delimiter maxsplit"
     x: Value
+
+
+def _first(b: Builder, x: Var | None) -> Var | None:
+    """onnxruntime reads the first element, if there is one."""
+    return None if x is None or 0 in (x.tensor.known_dims or ()) else b.reshape(x, (-1,))[0]
 
 
 def _count_true(context: Context, mask: Value, limit: Dim) -> Dim:
@@ -100,29 +133,17 @@ def _count_true(context: Context, mask: Value, limit: Dim) -> Dim:
     return total(minimum(limit, end) - minimum(limit, start) for start, end in stretches)
 
 
-def _same_elements(context: Context, value: Value) -> Value:
-    """The earliest value with the same elements. Exporters wrap one mask anew for each use."""
-    while isinstance(node := context.producer(value), Identity | View | Transpose | Expand | Cast):
-        if isinstance(node, Expand | Cast) and context.type(node.x) is not context.type(value):
-            break
-        value = node.x
-    return value
-
-
 class SelectionRules(OnnxRule):
     def visit_NonZero(self, node: NonZero, context: Context) -> Results:
         dims = context.tensor(node.x).known_dims
         if not dims:  # for a scalar the spec has no rows, and onnxruntime has one
             return TensorType(int64, context.fresh_dims(2))
-        data, source = context.constant(node.x), _same_elements(context, node.x)
-        if data is not None and data.dtype.kind != "O":
-            return TensorType(int64, (len(dims), int(np.count_nonzero(data))))
+        source = same_elements(context, node.x)
         if isinstance(source, ConstantOfShape):  # how torch exported arange before opset 11
             count = product(dims) if source.value is not None and source.value.array.any() else 0
-            return TensorType(
-                int64, (len(dims), count), span=(0, count - 1) if len(dims) == 1 else None
-            )
-        return TensorType(int64, (len(dims), context.fresh_for(source, "non-zeros", product(dims))))
+        else:
+            count = count_nonzero(context, node.x)
+        return TensorType(int64, (len(dims), count), span=filled_span(dims, count))
 
     def visit_Compress(self, node: Compress, context: Context) -> Results:
         x = context.tensor(node.x)
@@ -139,45 +160,16 @@ class SelectionRules(OnnxRule):
         )
 
     def visit_Unique(self, node: Unique, context: Context) -> Results:
-        x, data = context.tensor(node.x), context.constant(node.x)
-        if node.axis is None:
-            size = context.fresh() if x.known_dims is None else product(x.dims)
-        else:
-            size = x.dims[shapes.normalize_axis(node.axis, x.rank)]
-        if data is not None and x.dtype and x.dtype.is_float:
-            data = data.astype(np.float64)  # numpy cannot sort every narrow float
-        # Runtimes disagree on whether two NaNs are the same.
-        if data is not None and data.size and data.dtype.kind in "biuf" and (data == data).all():
-            count: Dim = np.unique(data, axis=node.axis).shape[node.axis or 0]
-        else:
-            count = context.fresh(int(context.proves(size >= 1)), size)
-        dims = (count,) if node.axis is None else shapes.with_dim(x.dims, node.axis, count)
-        return [x.with_dims(dims), *[TensorType(int64, [n]) for n in (count, size, count)]]
-
-    def visit_TopK(self, node: TopK, context: Context) -> Results:
-        x = context.tensor(node.x)
-        k = node.k_attribute if node.k is None else context.value(node.k)
-        if k is None:
-            raise ShapeError("k is missing")
-        size = x.dims[shapes.normalize_axis(node.axis, x.rank)]
-        shapes.non_negative(context, [k], "k")
-        context.require_of(k <= size, k, size, "k exceeds the axis")
-        dims = shapes.with_dim(x.dims, node.axis, k)
-        return x.with_dims(dims), TensorType(int64, dims)
+        return unique_types(context, node.x, node.axis)
 
     def visit_NonMaxSuppression(self, node: NonMaxSuppression, context: Context) -> Results:
-        batch, boxes, corners = context.dims(node.boxes, rank=3)
-        scores = context.dims(node.scores, rank=3)
-        shapes.same(context, (batch, scores[1], boxes), scores, "boxes and scores")
-        context.unify(corners, 4, "a box has 4 numbers, but the sizes")
         cap = node.max_output_boxes_per_class
-        if cap is None:
-            per_class: Dim = 0
-        elif context.tensor(cap).static_dims is None:
-            per_class = boxes
-        else:  # onnxruntime reads the first element, if there is one
-            per_class = minimum(boxes, maximum((*context.values(cap), 0)[0], 0))
-        return TensorType(int64, (context.fresh(0, batch * scores[1] * per_class), 3))
+        limit: Dim | None = 0
+        if cap is not None:
+            limit = (
+                None if context.tensor(cap).static_dims is None else (*context.values(cap), 0)[0]
+            )
+        return selected_boxes(context, node.boxes, node.scores, limit)
 
     def visit_StringNormalizer(self, node: StringNormalizer, context: Context) -> Results:
         *leading, words = context.dims(node.x) or (1,)
