@@ -30,6 +30,10 @@ def convolve(
     image, filters = widened(concrete(image)), widened(concrete(filters))
     groups, share = filters.shape[:2]
     reach = math.prod(filters.shape[2:])
+    if image.dtype.kind in "iu" and _magnitude(image) * _magnitude(filters) * reach < 2**53:
+        # Only floats have a fast matrix product, and these sums are exact in them.
+        exact = convolve(image.astype(float), filters.astype(float), windows, counts)
+        return exact.astype(np.int64).astype(image.dtype)
     weights = filters.reshape(groups, share, reach)
     patches = _patches(image, windows, counts, 0)
     batch, rows, row = len(image), counts[0], math.prod(counts[1:])
@@ -47,17 +51,21 @@ def convolve(
 def convolve_transposed(
     image: Array, filters: Array, windows: Sequence[Window], lengths: Sequence[int]
 ) -> Array:
-    """Spread each cell over filters of shape (filters, depth, *sizes), and crop to `lengths`."""
+    """Spread each cell, and crop to `lengths`.
+
+    The filters have the shape (groups, depth a group, filters a group, *sizes).
+    """
     image, filters = widened(concrete(image)), widened(concrete(filters))
-    batch, depth, *counts = image.shape
-    cells = image.reshape(batch, depth, math.prod(counts))
+    batch, _, *counts = image.shape
+    groups, depth, share = filters.shape[:3]
+    cells = image.reshape(batch, groups, depth, math.prod(counts))
     full, inner = _frame(windows, counts, lengths)
-    result = np.zeros((batch, len(filters), *full), image.dtype)
+    result = np.zeros((batch, groups * share, *full), image.dtype)
     patches = _windows_on(result, windows, counts)
-    for tap in itertools.product(*map(range, filters.shape[2:])):
+    for tap in itertools.product(*map(range, filters.shape[3:])):
+        spread = np.ascontiguousarray(filters[(..., *tap)].mT) @ cells
         index: Any = (slice(None), slice(None), *tap)
-        spread = np.ascontiguousarray(filters[index]) @ cells
-        patches[index] += spread.reshape(batch, len(filters), *counts)
+        patches[index] += spread.reshape(batch, groups * share, *counts)
     return strided(result, inner)
 
 
@@ -126,6 +134,10 @@ def _frame(
         full.append(max(covered, before + length))
         inner[axis] = slice(before, before + length)
     return full, inner
+
+
+def _magnitude(integers: Array) -> int:
+    return max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
 
 
 def _static(*dims: Any) -> list[int]:

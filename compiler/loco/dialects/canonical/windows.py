@@ -1,11 +1,16 @@
-"""Convolution and pooling over the height and width of a feature map."""
+"""Convolution and pooling over the height and width of a feature map.
+
+Each op is the plain one of `convolution`, between codecs.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import attrs
 
-from loco import kernels, shapes
+from loco import shapes
 from loco.dialects.canonical.base import (
     CANONICAL,
     FLOAT,
@@ -14,12 +19,21 @@ from loco.dialects.canonical.base import (
     dims_of,
     dtype_of,
 )
+from loco.dialects.canonical.codecs import (
+    DepthwiseFilterDecode,
+    FeatureDecode,
+    FeatureEncode,
+    FilterDecode,
+)
 from loco.errors import ShapeError
 from loco.inference import Context, Results
-from loco.ir import Evaluation, Op, Value, op
+from loco.ir import Op, Value, op
 from loco.shapes import Window
 from loco.symbolic import Dim, maximum
-from loco.types import Array, Domain, TensorType
+from loco.types import Domain, TensorType
+
+if TYPE_CHECKING:
+    from loco.dialects.canonical.builder import Builder, Var
 
 Pair: TypeAlias = int | tuple[int, ...]
 """A value for the height and one for the width, or one for both."""
@@ -37,9 +51,7 @@ class Sliding(Op):
 
     def windows(self, sizes: Sequence[Dim], lengths: Sequence[Dim]) -> list[Window]:
         """The two windows of `sizes`, with the padding that an input of `lengths` gets."""
-        strides = shapes.per_axis(self.stride, 2, "stride")
-        dilations = shapes.per_axis(self.dilation, 2, "dilation")
-        bare = list(map(Window, sizes, strides, dilations))
+        bare = shapes.windows.unpadded(sizes, self.stride, self.dilation)
         pads: Sequence[Dim]
         if isinstance(self.pad, str):
             if self.pad == "valid":
@@ -50,12 +62,24 @@ class Sliding(Op):
             if min(pads) < 0:
                 raise ShapeError(f"pad cannot be negative: {self.pad}")
         return [
-            Window(window.size, window.stride, window.dilation, before, after)
+            window.padded(before, after)
             for window, before, after in zip(bare, pads[::2], pads[1::2], strict=True)
         ]
 
     def _same_padding(self, window: Window, length: Dim) -> tuple[Dim, Dim]:
         return window.same_padding(length)
+
+    def expand(self, b: Builder) -> Var:
+        padding: Any = self.pad
+        if isinstance(padding, tuple):
+            padding = padding[:2], padding[2:]
+        image = b.call(FeatureDecode, b[self.operands[0]], "NCHW")
+        result = self._slide(b, image, stride=self.stride, padding=padding, dilation=self.dilation)
+        return b.call(FeatureEncode, result, "NCHW")
+
+    def _slide(self, b: Builder, image: Var, **geometry: Any) -> Var:
+        """The op on a plain tensor."""
+        raise NotImplementedError
 
 
 @op(CANONICAL, family=True)
@@ -65,11 +89,6 @@ class Convolution(Sliding):
     ifm: Value
     ker: Value
 
-    def _convolve(self, run: Evaluation, filters: Array) -> Array:
-        image = run[self.ifm]
-        windows = self.windows(filters.shape[3:], image.shape[2:])
-        return kernels.convolve(image, filters, windows, run.shape()[2:])
-
 
 @op(CANONICAL)
 class Conv2D(Convolution):
@@ -77,18 +96,19 @@ class Conv2D(Convolution):
 
     groups: int = attrs.field(default=1, kw_only=True)
 
-    def compute(self, run: Evaluation) -> Array:
-        filters = run[self.ker]
-        shares = self.groups, len(filters) // self.groups
-        return self._convolve(run, filters.reshape(*shares, *filters.shape[1:]))
+    def _slide(self, b: Builder, image: Var, **geometry: Any) -> Var:
+        filters = b.call(FilterDecode, b[self.ker], "OIHW")
+        return b.conv(image, filters, groups=self.groups, **geometry)
 
 
 @op(CANONICAL)
 class DepthwiseConv2D(Convolution):
     """Filters each channel `c` on its own, into the channels from `c * multiplier` on."""
 
-    def compute(self, run: Evaluation) -> Array:
-        return self._convolve(run, run[self.ker][:, :, None])
+    def _slide(self, b: Builder, image: Var, **geometry: Any) -> Var:
+        filters = b.call(DepthwiseFilterDecode, b[self.ker], "CMHW")
+        depth, multiplier, *sizes = filters.shape
+        return b.depthwise_conv(image, filters.reshape(depth * multiplier, 1, *sizes), **geometry)
 
 
 @op(CANONICAL)
@@ -100,10 +120,8 @@ class TransposedConv2D(Convolution):
         before = maximum(excess, 0) // 2
         return before, excess - before
 
-    def compute(self, run: Evaluation) -> Array:
-        image, filters = run[self.ifm], run[self.ker]
-        windows = self.windows(filters.shape[2:], image.shape[2:])
-        return kernels.convolve_transposed(image, filters, windows, run.shape()[2:])
+    def _slide(self, b: Builder, image: Var, **geometry: Any) -> Var:
+        return b.conv_transpose(image, b.call(FilterDecode, b[self.ker], "IOHW"), **geometry)
 
 
 @op(CANONICAL, family=True)
@@ -114,18 +132,17 @@ class Pool(Sliding):
     window: Pair
     ceil: bool = attrs.field(default=False, kw_only=True)
 
-    def windows_over(self, dims: Sequence[Dim]) -> list[Window]:
-        """The two windows over a feature map of `dims`."""
-        return self.windows(shapes.per_axis(self.window, 2, "window"), dims[2:])
+    @property
+    def _rounding(self) -> shapes.windows.Rounding:
+        return "ceil" if self.ceil else "floor"
 
 
 @op(CANONICAL)
 class MaxPool2D(Pool):
     """The greatest cell of each window. Padding never wins."""
 
-    def compute(self, run: Evaluation) -> Array:
-        image = run[self.ifm]
-        return kernels.max_pool(image, self.windows_over(image.shape), run.shape()[2:])
+    def _slide(self, b: Builder, image: Var, **geometry: Any) -> Var:
+        return b.max_pool(image, self.window, rounding=self._rounding, **geometry)
 
 
 @op(CANONICAL)
@@ -134,10 +151,9 @@ class AvgPool2D(Pool):
 
     convention: Literal["valid", "full"] = attrs.field(default="valid", kw_only=True)
 
-    def compute(self, run: Evaluation) -> Array:
-        image = run[self.ifm]
-        windows, is_full = self.windows_over(image.shape), self.convention == "full"
-        return kernels.average_pool(image, windows, run.shape()[2:], count_padding=is_full)
+    def _slide(self, b: Builder, image: Var, **geometry: Any) -> Var:
+        is_full, rounding = self.convention == "full", self._rounding
+        return b.avg_pool(image, self.window, rounding=rounding, count_padding=is_full, **geometry)
 
 
 class WindowRules(FamilyRule):
