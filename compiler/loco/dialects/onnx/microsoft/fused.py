@@ -1,51 +1,93 @@
-"""What onnxruntime's optimiser fuses norms, activations, convolutions and products into."""
+"""What onnxruntime's optimiser fuses activations, convolutions and products into."""
 
-from loco import Context, Results, ShapeInferenceRule, TensorType, Value, float32, int32, op, shapes
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from loco import (
+    Context,
+    Declined,
+    Results,
+    TensorType,
+    Value,
+    op,
+    shapes,
+)
+from loco.dialects.onnx.attributes import binding_for
 from loco.dialects.onnx.microsoft.base import MICROSOFT
-from loco.dialects.onnx.ops.base import OnnxNode, OnnxOp
+from loco.dialects.onnx.microsoft.fused_norms import FusedNormRules
+from loco.dialects.onnx.ops.activations import Clip
+from loco.dialects.onnx.ops.base import ONNX, Floats, OnnxOp
 from loco.dialects.onnx.ops.products import Gemm, matmul_dims
+from loco.dialects.onnx.ops.reductions import flattened_from
 from loco.dialects.onnx.ops.unary import Unary
-from loco.dialects.onnx.ops.windows import Conv, Pool, convolved, pooled
+from loco.dialects.onnx.ops.windows import Conv, MaxPool, Pool, convolved, pooled
+from loco.ir import Node
+from loco.ir.interfaces import ElementwiseOp
 from loco.shapes import Dims
+from loco.symbolic import maximum, product
+
+if TYPE_CHECKING:
+    from loco.dialects.canonical.builder import Builder, Var
 
 
 @op(MICROSOFT)
-class Gelu(Unary):
-    pass
+class Gelu(Unary, ElementwiseOp):
+    def expand(self, b: Builder) -> Var:
+        return b.gelu(b[self.x])
 
 
 @op(MICROSOFT)
-class QuickGelu(Unary):
-    passes_through = "alpha"
+class QuickGelu(Unary, ElementwiseOp):
+    alpha: float = 1.702
+
+    def expand(self, b: Builder) -> Var:
+        return b.silu(b[self.x], alpha=self.alpha)
 
 
 @op(MICROSOFT)
-class FastGelu(Unary):
+class FastGelu(Unary, ElementwiseOp):
     bias: Value | None = None
 
+    def expand(self, b: Builder) -> Var:
+        return b.gelu(_plus(b[self.x], b[self.bias]), approximate=True)
+
 
 @op(MICROSOFT)
-class BiasGelu(Unary):
+class BiasGelu(Unary, ElementwiseOp):
     bias: Value
+
+    def expand(self, b: Builder) -> Var:
+        return b.gelu(b[self.x] + b[self.bias])
 
 
 @op(MICROSOFT)
 class BiasSoftmax(Unary):
-    passes_through = "axis is_inner_broadcast"
+    """The rows of `bias` repeat: each in turn with `is_inner_broadcast`, else all together."""
+
     bias: Value
+    axis: int = 1
+    is_inner_broadcast: int | None = None
+
+    def expand(self, b: Builder) -> Var:
+        x, bias = b[self.x], b[self.bias]
+        axis = shapes.normalize_axis(self.axis, x.ndim)
+        rows = flattened_from(b, x, axis)
+        count, width = product(x.shape[:axis]), rows.shape[-1]
+        given = maximum(bias.size // maximum(width, 1), 1)
+        places = b.arange(count)
+        picks = places // maximum(count // given, 1) if self.is_inner_broadcast else places % given
+        added = b.take(b.reshape(bias, (-1, width)), picks, axis=0)
+        return b.reshape(b.softmax(rows + b.reshape(added, rows.shape)), x.shape)
 
 
 @op(MICROSOFT)
-class BiasAdd(Unary):
+class BiasAdd(Unary, ElementwiseOp):
     bias: Value
     skip: Value
 
-
-@op(MICROSOFT)
-class GroupNorm(Unary):
-    passes_through = "activation channels_last epsilon groups"
-    gamma: Value
-    beta: Value
+    def expand(self, b: Builder) -> Var:
+        return b[self.x] + b[self.bias] + b[self.skip]
 
 
 @op(MICROSOFT)
@@ -53,103 +95,75 @@ class BiasSplitGelu(OnnxOp):
     x: Value
     bias: Value
 
-
-@op(MICROSOFT)
-class SkipGroupNorm(OnnxNode):
-    passes_through = GroupNorm.passes_through
-    x: Value
-    gamma: Value
-    beta: Value
-    skip: Value
-    bias: Value | None = None
-
-
-@op(MICROSOFT, family=True)
-class SkipNormalization(OnnxNode):
-    passes_through = "epsilon"
-    x: Value
-    skip: Value
-    gamma: Value
-
-
-@op(MICROSOFT)
-class SkipLayerNormalization(SkipNormalization):
-    beta: Value | None = None
-    bias: Value | None = None
-
-
-@op(MICROSOFT)
-class SkipSimplifiedLayerNormalization(SkipNormalization):
-    bias: Value | None = None
-
-
-@op(MICROSOFT, family=True)
-class Embedding(OnnxNode):
-    passes_through = "epsilon mask_index_type"
-    input_ids: Value
-    segment_ids: Value | None
-    word_embedding: Value
-    position_embedding: Value
-    segment_embedding: Value | None
-    gamma: Value
-    beta: Value
-    mask: Value | None
-
-
-@op(MICROSOFT)
-class EmbedLayerNormalization(Embedding):
-    position_ids: Value | None = None
-
-
-@op(MICROSOFT)
-class QEmbedLayerNormalization(Embedding):
-    word_embedding_scale: Value
-    position_embedding_scale: Value
-    segment_embedding_scale: Value | None
-    gamma_scale: Value
-    beta_scale: Value
-    word_embedding_zero_point: Value
-    position_embedding_zero_point: Value
-    segment_embedding_zero_point: Value | None
-    gamma_zero_point: Value
-    beta_zero_point: Value
+    def expand(self, b: Builder) -> Var:
+        data, gate = b.split(b[self.x] + b[self.bias], 2, axis=-1)
+        return data * b.gelu(gate)
 
 
 @op(MICROSOFT)
 class FusedConv(Conv):
-    passes_through = "activation activation_params"
     addend: Value | None = None
+    activation: str | None = None
+    activation_params: Floats = ()
+
+    def expand(self, b: Builder) -> Var:
+        return self._finished(b, _like(b, self, Conv, b[self.x], b[self.w], b[self.bias]))
+
+    def _finished(self, b: Builder, y: Var) -> Var:
+        return _activated(b, _plus(y, b[self.addend]), self.activation, self.activation_params)
 
 
 @op(MICROSOFT)
 class NhwcConv(Conv):
-    pass
+    def expand(self, b: Builder) -> Var:
+        x, w = (b.moveaxis(b[value], -1, 1) for value in (self.x, self.w))
+        return b.moveaxis(_like(b, self, Conv, x, w, b[self.bias]), 1, -1)
 
 
 @op(MICROSOFT)
 class NhwcFusedConv(FusedConv):
-    pass
+    def expand(self, b: Builder) -> Var:
+        y = _like(b, self, Conv, b.moveaxis(b[self.x], -1, 1), b[self.w], b[self.bias])
+        return self._finished(b, b.moveaxis(y, 1, -1))
 
 
 @op(MICROSOFT)
 class NhwcMaxPool(Pool):
-    pass
+    def expand(self, b: Builder) -> Var:
+        return b.moveaxis(_like(b, self, MaxPool, b.moveaxis(b[self.x], -1, 1)), 1, -1)
 
 
 @op(MICROSOFT)
 class FusedGemm(Gemm):
-    passes_through = "activation activation_alpha activation_beta activation_gamma"
+    activation: str | None = None
+    activation_alpha: float | None = None
+    activation_beta: float | None = None
+    activation_gamma: float | None = None
+
+    def expand(self, b: Builder) -> Var:
+        y = _like(b, self, Gemm, b[self.a], b[self.b], b[self.c])
+        given = self.activation_alpha, self.activation_beta, self.activation_gamma
+        return _activated(b, y, self.activation, tuple(x for x in given if x is not None))
 
 
 @op(MICROSOFT)
 class FusedMatMul(OnnxOp):
-    passes_through = "alpha"
     a: Value
     b: Value
     transA: int = 0
     transB: int = 0
     transBatchA: int = 0
     transBatchB: int = 0
+    alpha: float = 1.0
+
+    def expand(self, b: Builder) -> Var:
+        def arranged(x: Var, batch: int, matrix: int) -> Var:
+            order: Any = _transposed(tuple(range(x.ndim)), batch, matrix)
+            return b.permute_dims(x, order)
+
+        left = arranged(b[self.a], self.transBatchA, self.transA)
+        y = left @ arranged(b[self.b], self.transBatchB, self.transB)
+        return y if self.alpha == 1 else y * self.alpha
 
 
 @op(MICROSOFT)
@@ -157,6 +171,31 @@ class GemmFastGelu(OnnxOp):
     a: Value
     b: Value
     bias: Value | None = None
+
+    def expand(self, b: Builder) -> Var:
+        return b.gelu(_plus(b[self.a] @ b[self.b], b[self.bias]), approximate=True)
+
+
+def _plus(x: Var, addend: Var | None) -> Var:
+    return x if addend is None else x + addend
+
+
+def _like(b: Builder, node: Node, plain: type[Node], *operands: Var | None) -> Var:
+    """The result of a plain op that has the attributes of a fused one."""
+    shared = set(binding_for(plain).fields) | {"opset"}
+    names = shared.intersection(node.schema.field_names, plain.schema.field_names)
+    return b.call_all(plain, *operands, **{name: getattr(node, name) for name in names})[0]
+
+
+def _activated(b: Builder, x: Var, name: str | None, parameters: Floats) -> Var:
+    """Apply the ONNX op of a name. `parameters` are its attributes, in order."""
+    if not name:
+        return x
+    cls = ONNX.ops.get(name)
+    if cls is None or not (cls is Clip or issubclass(cls, Unary)):
+        raise Declined(f"{name!r} is not a known activation")
+    names = [field.name for field in binding_for(cls).fields.values()]
+    return b.call_all(cls, x, **dict(zip(names, parameters, strict=False)))[0]
 
 
 def channels_first(dims: Dims | None) -> Dims | None:
@@ -175,45 +214,12 @@ def _transposed(dims: Dims, batch: int, matrix: int) -> Dims:
     return shapes.swap_last_axes(dims, matrix)
 
 
-class FusedRules(ShapeInferenceRule, dialect=MICROSOFT):
+class FusedRules(FusedNormRules):
     def visit_BiasSplitGelu(self, node: BiasSplitGelu, context: Context) -> Results:
         batch, steps, width = context.dims(node.x, rank=3)
         return context.tensor(node.x).with_dims(
             (batch, steps, shapes.divide_evenly(context, width, 2))
         )
-
-    def visit_SkipGroupNorm(self, node: SkipGroupNorm, context: Context) -> Results:
-        return [context.tensor(node.x)] * 2
-
-    def visit_SkipNormalization(self, node: SkipNormalization, context: Context) -> Results:
-        x, statistics = context.tensor(node.x), None
-        if x.known_dims is not None:
-            statistics = shapes.with_dim(x.dims, -1, 1)
-            context.unify(
-                x.dims[-1],
-                context.dims(node.gamma, rank=1)[0],
-                "the hidden sizes of data and gamma",
-            )
-        return x, TensorType(float32, statistics), TensorType(float32, statistics), x
-
-    def visit_Embedding(self, node: Embedding, context: Context) -> Results:
-        ids = context.dims(node.input_ids, rank=2)
-        for other in filter(None, (node.segment_ids, node.mask)):
-            ids = shapes.same(
-                context, ids, context.dims(other, rank=2), "the ids and their mask or segments"
-            )
-        positions, width = context.dims(node.position_embedding, rank=2)
-        if getattr(node, "position_ids", None) is None:
-            context.require_of(
-                ids[1] <= positions, ids[1], positions, "the sequence outgrows the position table"
-            )
-        dtype = (
-            float32
-            if isinstance(node, QEmbedLayerNormalization)
-            else context.dtype(node.word_embedding)
-        )
-        output = TensorType(dtype, (*ids, width))
-        return output, TensorType(int32, ids[:1]), output
 
     def visit_NhwcConv(self, node: Conv, context: Context) -> Results:
         x, w = context.tensor(node.x), context.tensor(node.w).known_dims

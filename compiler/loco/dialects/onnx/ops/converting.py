@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from loco import Declined, DType, float32, float64, int8, int32
+from loco import Declined, DType, float32, float64, int8
 from loco.dialects.onnx.ops.base import choice
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def converted(b: Builder, x: Var, dtype: DType, saturate: bool, round_mode: str)
         return _power_of_two(b, x.astype(float64), saturate, round_mode).astype(dtype)
     x = b.widened(x)
     if dtype.is_integer and x.dtype.is_float:
-        x = x.astype(int32)  # so that what is out of range wraps
+        x = _small_integer(b, x, dtype)
     if saturate and dtype.is_float and dtype.bits == 8:
         largest = float(b.finfo(dtype).max)
         x = b.clip(x if x.dtype.is_float else x.astype(float32), -largest, largest)
@@ -35,6 +35,16 @@ def converted(b: Builder, x: Var, dtype: DType, saturate: bool, round_mode: str)
 
 def _is_narrow(dtype: DType) -> bool:
     return (dtype.bits or 0) < (16 if dtype.is_float else 8)
+
+
+def _small_integer(b: Builder, x: Var, dtype: DType) -> Var:
+    """Halves round away from zero, as in onnxruntime.
+
+    The spec leaves what is out of range undefined. It gives 0, as ONNX's own tests expect.
+    """
+    (low, high), whole = dtype.limits, b.floor(abs(x))
+    nearest = b.sign(x) * b.where(abs(x) - whole >= 0.5, whole + 1, whole)
+    return b.where((nearest >= low) & (nearest <= high), nearest, 0)
 
 
 def _power_of_two(b: Builder, x: Var, saturate: bool, round_mode: str) -> Var:

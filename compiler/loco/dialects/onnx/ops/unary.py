@@ -11,7 +11,6 @@ from loco import (
     Declined,
     Evaluation,
     Results,
-    ShapeError,
     TensorType,
     Value,
     bool_,
@@ -310,9 +309,3 @@ class UnaryRules(OnnxRule):
 
     def visit_CastLike(self, node: CastLike, context: Context) -> Results:
         return context.tensor(node.x).with_dtype(context.dtype(node.target))
-
-    def visit_BitCast(self, node: BitCast, context: Context) -> Results:
-        x, dtype = context.tensor(node.x), from_onnx(node.to)
-        if x.dtype and x.dtype.bits != dtype.bits:
-            raise ShapeError(f"{x.dtype} and {dtype} have different widths")
-        return x.with_dtype(dtype)
