@@ -25,9 +25,8 @@ from onnx.reference import ReferenceEvaluator
 import loco
 from loco.dialects.canonical import CANONICAL
 from loco.dialects.onnx import read_model
-from loco.dialects.onnx.lowering import LowerToCanonical
 from loco.interpreter import run
-from loco.passes import standard_passes
+from loco.passes import lower, standard_passes
 from loco.rewrite import Phase
 
 TOLERANCE = 1e-4
@@ -128,7 +127,7 @@ def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 3) -> tu
 def check(case: Case) -> list[str]:
     """Print a model's rows, and return what is wrong."""
     graph = read_model(case.model)
-    _, lowering = timed(LowerToCanonical().run, graph, repeats=1)
+    _, lowering = timed(lower, graph, repeats=1)
     _, passes = timed(Phase(standard_passes()).run, graph, repeats=1)
     print(
         f"{case.name}: lowered in {lowering:.0f} ms, passes in {passes:.0f} ms, {len(graph)} nodes"

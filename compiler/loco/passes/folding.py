@@ -37,6 +37,10 @@ class FoldConstants(Pass):
         own = (cls for cls in node.dialect.ops.values() if issubclass(cls, Literal))
         return next(own, ConstGen if node.schema.has_expansion else None)
 
+    def may_fold(self, node: Node, rewriter: Rewriter) -> bool:
+        """Whether to replace a node whose results are the same in every run."""
+        return not node.is_random and not has_effects(node)
+
     def compute(self, node: Node, operands: Sequence[Array], rewriter: Rewriter) -> list[Array]:
         """The results of a node whose operands are constant. It may decline."""
         types = [rewriter.type_of(value) for value in node.operands]
@@ -68,8 +72,8 @@ class FoldConstants(Pass):
         if not is_inferred and not all(_is_constant(v, rewriter, encoded) for v in node.operands):
             raise Declined("an operand varies")
         literal = self.literal_class(node)
-        if literal is None or not types or node.is_random or has_effects(node):
-            raise Declined("the node is not a function of its operands")
+        if literal is None or not types or not self.may_fold(node, rewriter):
+            raise Declined("the node has to stay")
         self._growth(node, types, rewriter)
         if is_inferred:
             arrays = [rewriter.constant(result) for result in node.results]

@@ -14,6 +14,7 @@ from loco.dialects.canonical import CANONICAL
 from loco.dialects.onnx import read_model
 from loco.dialects.onnx.lowering import LowerToCanonical
 from loco.interpreter import run
+from loco.passes import lower
 
 
 def one_node(op_type, operands, opset=13, **attributes):
@@ -50,7 +51,7 @@ def reference(model, feeds):
 def lowered(model, **options):
     """The graph, and the ops in it that are still ONNX's."""
     graph = read_model(model, **options)
-    LowerToCanonical().run(graph)
+    lower(graph)
     return graph, [type(fault.node).__name__ for fault in loco.verify(graph, [CANONICAL])]
 
 
@@ -118,6 +119,9 @@ CASES = [
     ("Gather", [X, np.array([[-1, 0]])], {"axis": 1}),
     ("Slice", [X], {"starts": [1], "ends": [2**31 - 1], "axes": [2], "opset": 9}),
     ("Slice", [X, ints(-1, 0), ints(1 - 2**63, 2), ints(2, 1), ints(-2, 1)], {}),
+    ("Slice", [X, ints(-9), ints(-99), ints(1), ints(-1)], {}),
+    ("Pow", [np.int32([2, 3]), np.float32([2, 0.5])], {}),
+    ("MaxPool", [floats(1, 1, 4, 4, 4)], {"kernel_shape": [2, 2, 2]}),
 ]
 
 
@@ -168,12 +172,12 @@ def test_a_pooling_window_that_overhangs(op_type, options, height):
     check(model, feeds, inputs={"v0": x.shape})
 
 
-def test_same_lower_needs_a_padding_that_does_not_vary():
+def test_same_lower_with_a_padding_that_varies():
     model, feeds = one_node(
         "Conv", [IMAGE, floats(2, 6, 2, 2)], auto_pad="SAME_LOWER", strides=[2, 2]
     )
     check(model, feeds, inputs={"v0": IMAGE.shape})
-    assert lowered(model)[1] == ["Conv"]
+    check(model, feeds)
 
 
 @pytest.mark.parametrize("rows", [0, 2])
@@ -199,25 +203,27 @@ def test_a_filled_constant():
     check(model, {"x": X[0]})
 
 
-def test_other_ops_stay_in_a_mixed_graph_that_still_runs():
+def test_supported_ops_stay_in_a_mixed_graph_that_still_runs():
     model = parsed("g (float[n] x) => (float[n] y) { a = Neg(x) b = Sign(a) y = Relu(b) }")
-    check(model, {"x": floats(5)}, stays=["Sign"])
+    graph, feeds = read_model(model), {"x": floats(5)}
+    LowerToCanonical(lambda node: node.dialect is CANONICAL or type(node).__name__ == "Sign").run(
+        graph
+    )
+    assert [type(fault.node).__name__ for fault in loco.verify(graph, [CANONICAL])] == ["Sign"]
+    np.testing.assert_array_equal(run(graph, feeds), reference(model, feeds))
 
 
-def test_a_backward_slice_that_python_would_read_differently_stays():
-    check(*one_node("Slice", [X, ints(-9), ints(-99), ints(1), ints(-1)]), stays=["Slice"])
+def test_a_second_output():
+    model = parsed("g (float[1, 1, n, 4] x) => (y, i) { y, i = MaxPool<kernel_shape = [2, 2]>(x) }")
+    check(model, {"x": floats(1, 1, 4, 4)})
 
 
 @pytest.mark.parametrize(
     ("op_type", "text"),
     [
-        ("MaxPool", "(float[1, 1, 4, 4] x) => (y, i) { y, i = MaxPool<kernel_shape = [2, 2]>(x) }"),
-        ("MaxPool", "(float[1, 1, 4, 4, 4] x) => (y) { y = MaxPool<kernel_shape = [2, 2, 2]>(x) }"),
-        ("Dropout", "(float[2] x, float r, bool t) => (y) { y = Dropout(x, r, t) }"),
         ("Cast", "(float[2] x) => (y) { y = Cast<to = 8>(x) }"),
         ("Cast", "(string[2] x) => (y) { y = Cast<to = 1>(x) }"),
-        ("Pow", "(int32[2] x, float[2] e) => (y) { y = Pow(x, e) }"),
-        ("Unsqueeze", "(float[2] x, int64[1] axes) => (y) { y = Unsqueeze(x, axes) }"),
+        ("SequenceLength", "(seq(float[2]) x) => (y) { y = SequenceLength(x) }"),
     ],
 )
 def test_what_cannot_be_expressed_is_left_untouched(op_type, text):
@@ -232,6 +238,6 @@ def test_regions_are_lowered_and_names_kept():
         " then_branch = t () => (float[n] a) { a = Relu(x) },"
         " else_branch = e () => (float[n] b) { b = Neg(x) }> z = Abs(y) }"
     )
-    graph, left = lowered(model)
-    assert left == ["If"]
-    assert graph.outputs[0].value.name == "z"
+    for flag in (False, True):
+        check(model, {"c": np.array(flag), "x": floats(3)})
+    assert lowered(model)[0].outputs[0].value.name == "z"

@@ -166,7 +166,7 @@ def test_a_formula_is_computed_once():
     assert ops(result) == ["Shape", "Gather", "Add", "Identity"]
 
 
-def test_the_reference_folds_what_has_no_kernel():
+def test_expansions_fold_what_has_no_kernel():
     result = simplified("""
         g (float[n, 2] x) => (float[n, 2] y) <float[2, 2] w = {1, 2, 3, 4}> {
             t = Trilu<upper = 0>(w)
@@ -174,6 +174,30 @@ def test_the_reference_folds_what_has_no_kernel():
             y = MatMul(x, c)
         }""")
     assert ops(result) == ["MatMul"]
+
+
+@pytest.mark.parametrize(
+    ("result", "constants", "body"),
+    [
+        ("int64[1]", "int64[1] a = {3}, int64[1] b = {39}", "Pow(a, b)"),
+        ("int32[1]", "int32[2] a = {2147483647, 9}", "ReduceSum(a)"),
+        ("int32[1]", "int32[2] a = {65536, 65536}", "ReduceSumSquare(a)"),
+        ("int64[1]", "float[3] a = {1, nan, 2}", "ArgMax(a)"),
+        ("float[1]", "float[3] a = {1, nan, 2}", "ReduceMax(a)"),
+        ("float[1]", "float[0] a = {}", "ReduceMean(a)"),
+    ],
+)
+def test_what_onnxruntime_computes_differently_is_not_folded(result, constants, body):
+    assert ops(simplified(f"g () => ({result} y) <{constants}> {{ y = {body} }}"))
+
+
+def test_a_small_quantised_constant_stays_quantised():
+    result = simplified("""
+        g () => (float[2] y) <int8[2] q = {1, 2}, float scale = {0.5}> {
+            c = DequantizeLinear(q, scale)
+            y = Neg(c)
+        }""")
+    assert ops(result) == ["DequantizeLinear", "Neg"]
 
 
 def test_random_quantised_and_unknown_ops_stay():

@@ -69,7 +69,6 @@ _SAME_OPERANDS: dict[type[Node], str] = {
     c.Forward: "Identity",
     c.MatMul: "MatMul",
     c.BatchMatMul: "MatMul",
-    c.Pack: "SequenceConstruct",
 }
 _REDUCTIONS = {"replace": None, "add": "add", "mul": "mul", "max": "max", "min": "min"}
 
@@ -195,11 +194,6 @@ def _split(node: c.Split, out: Emitter) -> Sequence[str]:
     if node.sizes is None:
         return out.add_all("Split", node.count, node.input, axis=node.axis, num_outputs=node.count)
     return out.add_all("Split", node.count, node.input, _vector(node.sizes, out), axis=node.axis)
-
-
-@exports(c.Unpack)
-def _unpack(node: c.Unpack, out: Emitter) -> Sequence[str]:
-    return [out.add("SequenceAt", node.input, out.integers(index)) for index in range(node.count)]
 
 
 @exports(c.Tile)

@@ -104,12 +104,16 @@ class Pow(Binary):
         return b.pow(base.astype(working), exponent.astype(working)).astype(base.dtype)
 
     def compute(self, run: Evaluation) -> Array:
-        base, exponent = run[self.a], run[self.b]
-        if run.dtype().is_integer and not any(map(kernels.is_symbolic, (base, exponent))):
-            check_exact_in_doubles(
-                np.power(base.astype(float), exponent.astype(float)), run.dtype()
-            )
-        return kernels.power(run.reasoner, base, exponent)
+        self.check_exact(run[self.a], run[self.b])
+        return kernels.power(run.reasoner, run[self.a], run[self.b])
+
+    @staticmethod
+    def check_exact(base: Array, exponent: Array) -> None:
+        """Decline integer powers that onnxruntime would round or saturate."""
+        if base.dtype.kind in "iu" and not kernels.is_symbolic(exponent):
+            with np.errstate(all="ignore"):
+                magnitudes = np.power(base.astype(float), exponent.astype(float))
+            check_exact_in_doubles(magnitudes, DType.of(base.dtype))
 
 
 @op(ONNX)
@@ -208,15 +212,19 @@ class StringConcat(Binary):
 class GeGLU(Binary):
     approximate: str = "none"
 
+    def expand(self, b: Builder) -> Var:
+        is_tanh = choice(self.approximate, ("none", "tanh"), "approximate") == "tanh"
+        gate = b.gelu(b.widened(b[self.a]), approximate=is_tanh)
+        return (gate * b.widened(b[self.b])).astype(b[self.a].dtype)
+
 
 @op(ONNX)
 class SwiGLU(Binary):
     alpha: float = 1.0
 
     def expand(self, b: Builder) -> Var:
-        gate = b.widened(b[self.a])
-        gated = gate * b.sigmoid(gate * self.alpha) * b.widened(b[self.b])
-        return gated.astype(b[self.a].dtype)
+        gate = b.silu(b.widened(b[self.a]), alpha=self.alpha)
+        return (gate * b.widened(b[self.b])).astype(b[self.a].dtype)
 
 
 @op(ONNX)

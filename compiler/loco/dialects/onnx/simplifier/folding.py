@@ -1,48 +1,35 @@
-"""Constant folding for ONNX, with `onnx.reference` for ops that have no kernel."""
+"""Constant folding for ONNX, wherever onnxruntime would compute the same."""
 
-import warnings
+import re
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import GraphProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto
+from onnx import SparseTensorProto, TensorProto
 
-from loco import Array, Declined, Graph, Literal, Node, Value
-from loco.dialects.onnx.ops.base import ONNX, Initializer
-from loco.dialects.onnx.source import Source
+from loco import Array, Declined, DType, Graph, Literal, Node, ShapeError, TensorType, Value
+from loco.dialects.onnx.ops.base import Initializer
+from loco.dialects.onnx.ops.broadcasting import Pow
+from loco.dialects.onnx.ops.reductions import ArgExtreme, ReduceMax, ReduceMin, Reduction
 from loco.dialects.onnx.tensors import StoredTensor
-from loco.dialects.onnx.writer.graphs import default_opset
-from loco.dialects.onnx.writer.names import Inventor, Names
-from loco.dialects.onnx.writer.nodes import write_node
 from loco.ir import walk
 from loco.passes import FoldConstants
 from loco.rewrite import Rewriter
 
 _MAX_INLINED_BYTES = 2**16
-
-# Ops on which onnx.reference agrees with the runtimes at every opset. It does not on others, such
-# as Resize, the pools and the older Softmax. Quantisers are left out since they keep weights small.
-_REFERENCE_OPS = frozenset(
-    """
-    Acos Acosh ArgMax ArgMin Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr
-    BitwiseXor Cos Cosh CumSum Einsum Erf Exp EyeLike GatherND Gemm IsInf IsNaN Log MatMul Mean
-    NonZero Pow Reciprocal ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
-    ReduceSumSquare Round Sigmoid Sin Sinh Sqrt Sum Tan Tanh Trilu
-    """.split()  # noqa: SIM905
-)
-_IN_DOUBLES = frozenset(
-    ["Pow", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare"]
-)
+_QUANTISED_OP = re.compile("[Qq]uantize|^Q[A-Z]|Integer|NBits|Bnb4")
 
 
 class FoldOnnxConstants(FoldConstants):
     """Folds into initializers, and leaves external weights where they are.
 
     All its folds together may grow the graph's constants by 1 MiB or a tenth, whichever is more.
+    Quantised ops stay, since they keep weights small and back ends look for them.
     """
 
     def __init__(self, graph: Graph) -> None:
         sizes = [self.stored_bytes(node) for node in walk(graph) if isinstance(node, Literal)]
         super().__init__(max(2**20, sum(sizes) // 10))
+        self._dequantised: set[Value] = set()
 
     def stored_bytes(self, literal: Literal) -> int:
         tensor = literal.tensor
@@ -64,14 +51,27 @@ class FoldOnnxConstants(FoldConstants):
     def literal_class(self, node: Node) -> type[Literal] | None:
         return Initializer
 
+    def may_fold(self, node: Node, rewriter: Rewriter) -> bool:
+        """Inference follows small values through a quantiser, so its float users stay as well."""
+        if _QUANTISED_OP.search(type(node).__name__) or (
+            not self._dequantised.isdisjoint(node.operands)
+            and all(_is_float(rewriter.tensor(result)) for result in node.results)
+        ):
+            self._dequantised.update(node.results)
+            return False
+        return super().may_fold(node, rewriter)
+
     def compute(self, node: Node, operands: Sequence[Array], rewriter: Rewriter) -> list[Array]:
         pairs = zip(node.operands, operands, strict=True)
         if any(array.nbytes > _MAX_INLINED_BYTES and _is_external(value) for value, array in pairs):
             raise Declined("it would move weights into the model, which has to stay under 2 GB")
+        _check_runtimes_agree(node, operands)
         try:
             return super().compute(node, operands, rewriter)
-        except Declined:
-            return _by_reference(node, operands, rewriter)
+        except ShapeError:
+            if node.schema.has_kernel:
+                raise
+            raise Declined("onnxruntime may take data that canonical ops refuse") from None
 
 
 def _is_external(value: Value) -> bool:
@@ -80,36 +80,16 @@ def _is_external(value: Value) -> bool:
     return isinstance(proto, TensorProto) and proto.data_location == TensorProto.EXTERNAL
 
 
-def _by_reference(node: Node, operands: Sequence[Array], rewriter: Rewriter) -> list[Array]:
-    if node.dialect is not ONNX or type(node).__name__ not in _REFERENCE_OPS:
-        raise Declined("the reference is not trusted with this op")
-    if not all(array.size and array.dtype.isbuiltin == 1 for array in operands):
-        raise Declined("runtimes differ on empty tensors and narrow dtypes")
-    if type(node).__name__ in _IN_DOUBLES and operands[0].dtype.kind != "f":
-        raise Declined("onnxruntime computes this in doubles, and saturates")
-    if type(node).__name__.startswith(("Arg", "ReduceM")) and np.isnan(operands[0]).any():
-        raise Declined("runtimes differ on where a NaN is in the order")
-    from onnx.reference import ReferenceEvaluator  # slow to load, and most models never need it
+def _is_float(type_: TensorType) -> bool:
+    return type_.dtype is not None and type_.dtype.is_float
 
-    feeds, proto = {}, NodeProto()
-    names = Names(Inventor(Graph()), None)
-    for value, array in zip(node.operands, operands, strict=True):
-        feeds[names.define(value)] = array
-    write_node(node, names, proto)
-    proto.domain, proto.output[:] = "", [names.reserve("result")]
-    opsets = {"": default_opset(rewriter.root.annotations[Source].model) or 1}
-    inputs, outputs = (
-        [ValueInfoProto(name=name) for name in group] for group in (feeds, proto.output)
-    )
-    graph = GraphProto(node=[proto], input=inputs, output=outputs)
-    try:
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            [result] = ReferenceEvaluator(graph, opsets=opsets).run(None, feeds)
-    except Exception as error:  # it raises whatever numpy does
-        raise Declined(f"the reference failed: {error}") from None
-    array, type_ = np.asarray(result), rewriter.tensor(node.results[0])
-    sizes = zip(type_.dims, array.shape, strict=False)
-    fits = type_.rank == array.ndim and all(a == b for a, b in sizes if isinstance(a, int))
-    if not fits or type_.dtype is None or type_.dtype.numpy != array.dtype:
-        raise Declined("the reference and inference disagree")
-    return [array]
+
+def _check_runtimes_agree(node: Node, operands: Sequence[Array]) -> None:
+    """Decline data on which onnxruntime departs from the op's meaning."""
+    if isinstance(node, Pow):
+        node.check_exact(*operands)
+    if isinstance(node, Reduction | ArgExtreme) and DType.of(operands[0].dtype).is_float:
+        if not operands[0].size:
+            raise Declined("runtimes differ on what an empty tensor reduces to")
+        if isinstance(node, ArgExtreme | ReduceMax | ReduceMin) and np.isnan(operands[0]).any():
+            raise Declined("runtimes differ on where a NaN is in the order")
