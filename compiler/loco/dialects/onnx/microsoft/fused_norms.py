@@ -151,9 +151,8 @@ class QEmbedLayerNormalization(Embedding):
 
     def expand(self, b: Builder) -> Expanded:
         def weights(name: str) -> Var:
-            stored, scale, zero = (
-                b[getattr(self, name + end)] for end in ("", "_scale", "_zero_point")
-            )
+            parts: list[Value] = [getattr(self, name + x) for x in ("", "_scale", "_zero_point")]
+            stored, scale, zero = (b[part] for part in parts)
             return (stored.astype(float32) - zero.astype(float32)) * scale
 
         return _embedded(b, self, weights, None)

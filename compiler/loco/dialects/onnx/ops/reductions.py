@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -69,7 +70,7 @@ class Reduction(OnnxOp):
         """The result, in any dtype."""
         raise NotImplementedError
 
-    def _positions(self, given: Ints | None, rank: int) -> Ints:
+    def _positions(self, given: Sequence[int] | None, rank: int) -> Ints:
         chosen = given or (() if self.noop_with_empty_axes == 1 else range(rank))
         return tuple(sorted({shapes.normalize_axis(axis, rank) for axis in chosen})) if rank else ()
 
