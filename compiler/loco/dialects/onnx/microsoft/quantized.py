@@ -1,17 +1,55 @@
 """What onnxruntime's quantiser emits."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from loco import Context, Results, ShapeInferenceRule, TensorType, Value, float32, op, shapes, uint8
+from loco import (
+    Context,
+    Node,
+    Results,
+    ShapeError,
+    TensorType,
+    Value,
+    float32,
+    op,
+    shapes,
+)
+from loco.dialects.canonical.builder import Builder, Expanded, Var
 from loco.dialects.onnx.microsoft.base import MICROSOFT
 from loco.dialects.onnx.microsoft.fused import channels_first, channels_last
+from loco.dialects.onnx.microsoft.packed import PackedRules
 from loco.dialects.onnx.ops import quantization, windows
 from loco.dialects.onnx.ops.base import Ints, OnnxOp
 from loco.dialects.onnx.ops.broadcasting import broadcast_dims
 from loco.dialects.onnx.ops.joining import concatenated
-from loco.dialects.onnx.ops.products import as_matrix, gemm_dims, matmul_dims
+from loco.dialects.onnx.ops.products import (
+    as_matrix,
+    as_rows,
+    centred_product,
+    gemm_dims,
+    matmul_dims,
+    product_scale,
+    requantized,
+)
 from loco.dialects.onnx.ops.recurrent import LSTM, recurrent_results
 from loco.dialects.onnx.ops.unary import Unary
+from loco.symbolic import product
+
+
+def _shared_fields(b: Builder, node: Node, base: type[Node]) -> dict[str, Any]:
+    """The fields with which a node of a base class would do the same."""
+    fields = {field.name: getattr(node, field.name) for field in base.schema.fields}
+    return {name: b[x] if isinstance(x, Value) else x for name, x in fields.items()}
+
+
+def _real(b: Builder, x: Value, scale: Value, zero_point: Value | None) -> Var:
+    return b.dequantize(b[x], b[scale], b[zero_point])
+
+
+def _biased(b: Builder, product: Var, scale: Var, bias: Value | None) -> Var:
+    """The real numbers for a product of codes."""
+    result = product.astype(scale.dtype) * scale
+    return result if bias is None else result + b[bias]
 
 
 @op(MICROSOFT)
@@ -31,25 +69,54 @@ class QLinearUnary(Unary):
     y_scale: Value
     y_zero_point: Value | None
 
+    def _apply(self, b: Builder, x: Var) -> Var:
+        """What the op does to real numbers."""
+        raise NotImplementedError
+
+    def expand(self, b: Builder) -> Var:
+        y = self._apply(b, _real(b, self.x, self.x_scale, self.x_zero_point))
+        return b.quantize(y, b[self.y_scale], b[self.y_zero_point], dtype=b[self.x].dtype)
+
 
 @op(MICROSOFT)
 class QLinearSigmoid(QLinearUnary):
-    pass
+    def _apply(self, b: Builder, x: Var) -> Var:
+        return b.sigmoid(x)
 
 
 @op(MICROSOFT)
 class QLinearLeakyRelu(QLinearUnary):
-    passes_through = "alpha"
+    alpha: float = 0.01
+
+    def _apply(self, b: Builder, x: Var) -> Var:
+        return b.leaky_relu(x, self.alpha)
 
 
 @op(MICROSOFT)
 class QLinearSoftmax(QLinearUnary):
-    passes_through = "axis opset"
+    """`opset_attribute` is the version of the Softmax that it stands for."""
+
+    axis: int = -1
+    opset_attribute: int | None = None
+
+    def _apply(self, b: Builder, x: Var) -> Var:
+        if self.opset_attribute is None or self.opset_attribute >= 13:
+            return b.softmax(x, axis=self.axis)
+        axis = shapes.normalize_axis(self.axis, x.ndim)
+        rows = b.reshape(x, (*x.shape[:axis], product(x.shape[axis:])))
+        return b.reshape(b.softmax(rows), x.shape)
 
 
 @op(MICROSOFT)
 class QLinearGlobalAveragePool(QLinearUnary):
     channels_last: int = 0
+
+    def spatial_axes(self, rank: int) -> range:
+        """The axes that it averages."""
+        return range(1, rank - 1) if self.channels_last else range(2, rank)
+
+    def _apply(self, b: Builder, x: Var) -> Var:
+        return b.mean(x, axis=self.spatial_axes(x.ndim), keepdims=True)
 
 
 @op(MICROSOFT)
@@ -57,20 +124,41 @@ class QLinearReduceMean(QLinearUnary):
     axes: Ints
     keepdims: int
 
+    def _apply(self, b: Builder, x: Var) -> Var:
+        return b.mean(x, axis=self.axes or None, keepdims=bool(self.keepdims))
+
 
 @op(MICROSOFT)
 class QLinearAveragePool(windows.Pool):
-    passes_through = "count_include_pad"
     x_scale: Value
     x_zero_point: Value | None
     y_scale: Value
     y_zero_point: Value | None
     channels_last: int = 0
+    count_include_pad: int = 0
+
+    def expand(self, b: Builder) -> Var:
+        x, fields = (
+            _real(b, self.x, self.x_scale, self.x_zero_point),
+            _shared_fields(b, self, windows.Pool),
+        )
+        fields["x"] = b.moveaxis(x, -1, 1) if self.channels_last else x
+        y = b.call(windows.AveragePool, **fields, count_include_pad=self.count_include_pad)
+        y = b.moveaxis(y, 1, -1) if self.channels_last else y
+        return b.quantize(y, b[self.y_scale], b[self.y_zero_point], dtype=b[self.x].dtype)
 
 
 @op(MICROSOFT)
 class QLinearConv(windows.QLinearConv):
     channels_last: int = 0
+
+    def expand(self, b: Builder) -> Var:
+        fields, channels = (
+            _shared_fields(b, self, windows.QLinearConv),
+            -1 if self.channels_last else 1,
+        )
+        fields["x"] = b.moveaxis(b[self.x], channels, 1)
+        return b.moveaxis(b.call(windows.QLinearConv, **fields), 1, channels)
 
 
 @op(MICROSOFT, family=True)
@@ -84,15 +172,26 @@ class QLinearBinary(OnnxOp):
     c_scale: Value
     c_zero_point: Value | None
 
+    def _apply(self, left: Var, right: Var) -> Var:
+        """What the op does to real numbers."""
+        raise NotImplementedError
+
+    def expand(self, b: Builder) -> Var:
+        left = _real(b, self.a, self.a_scale, self.a_zero_point)
+        result = self._apply(left, _real(b, self.b, self.b_scale, self.b_zero_point))
+        return b.quantize(result, b[self.c_scale], b[self.c_zero_point], dtype=b[self.a].dtype)
+
 
 @op(MICROSOFT)
 class QLinearAdd(QLinearBinary):
-    pass
+    def _apply(self, left: Var, right: Var) -> Var:
+        return left + right
 
 
 @op(MICROSOFT)
 class QLinearMul(QLinearBinary):
-    pass
+    def _apply(self, left: Var, right: Var) -> Var:
+        return left * right
 
 
 @op(MICROSOFT)
@@ -107,6 +206,11 @@ class QLinearWhere(OnnxOp):
     z_scale: Value
     z_zero_point: Value
 
+    def expand(self, b: Builder) -> Var:
+        x = _real(b, self.x, self.x_scale, self.x_zero_point)
+        chosen = b.where(b[self.condition], x, _real(b, self.y, self.y_scale, self.y_zero_point))
+        return b.quantize(chosen, b[self.z_scale], b[self.z_zero_point])
+
 
 @op(MICROSOFT)
 class QLinearConcat(OnnxOp):
@@ -117,10 +221,15 @@ class QLinearConcat(OnnxOp):
     inputs: Sequence[Value]
     axis: int
 
+    def expand(self, b: Builder) -> Var:
+        if len(self.inputs) % 3:
+            raise ShapeError("each tensor needs a scale and a zero point")
+        parts = [_real(b, *self.inputs[at : at + 3]) for at in range(0, len(self.inputs), 3)]
+        return b.quantize(b.concat(parts, axis=self.axis), b[self.y_scale], b[self.y_zero_point])
+
 
 @op(MICROSOFT)
 class QGemm(OnnxOp):
-    passes_through = "alpha"
     a: Value
     a_scale: Value
     a_zero_point: Value
@@ -132,6 +241,17 @@ class QGemm(OnnxOp):
     y_zero_point: Value | None = None
     transA: int = 0
     transB: int = 0
+    alpha: float = 1.0
+
+    def expand(self, b: Builder) -> Var:
+        left, right = as_rows(b, b[self.a]), b[self.b]
+        left, right = left.mT if self.transA else left, right.mT if self.transB else right
+        total = centred_product(b, left, b[self.a_zero_point], right, b[self.b_zero_point])
+        total = total if self.c is None else total + b[self.c]
+        scale = product_scale(b, self.alpha * b[self.a_scale], b[self.b_scale])
+        if self.y_scale is None or self.y_zero_point is None:
+            return _biased(b, total, scale, None)
+        return requantized(b, total, scale, b[self.y_scale], b[self.y_zero_point])
 
 
 @op(MICROSOFT)
@@ -141,6 +261,11 @@ class DynamicQuantizeMatMul(OnnxOp):
     b_scale: Value
     b_zero_point: Value | None = None
     bias: Value | None = None
+
+    def expand(self, b: Builder) -> Var:
+        codes, scale, zero_point = quantization.dynamically_quantized(b, b[self.a])
+        total = centred_product(b, codes, zero_point, b[self.b], b[self.b_zero_point])
+        return _biased(b, total, product_scale(b, scale, b[self.b_scale]), self.bias)
 
 
 @op(MICROSOFT)
@@ -153,44 +278,10 @@ class MatMulIntegerToFloat(OnnxOp):
     b_zero_point: Value | None = None
     bias: Value | None = None
 
-
-@op(MICROSOFT, family=True, kw_only=True)
-class BlockMatMul(OnnxOp):
-    """A product with packed weights of `K` rows and `N` columns."""
-
-    K: int
-    N: int
-
-
-@op(MICROSOFT)
-class MatMulNBits(BlockMatMul):
-    passes_through = "accuracy_level bits block_size weight_prepacked"
-    a: Value
-    b: Value
-    scales: Value
-    zero_points: Value | None = None
-    g_idx: Value | None = None
-    bias: Value | None = None
-
-
-@op(MICROSOFT)
-class MatMulBnb4(BlockMatMul):
-    passes_through = "block_size quant_type training_mode"
-    a: Value
-    b: Value
-    absmax: Value
-    transB: int = 1
-
-
-@op(MICROSOFT)
-class GatherBlockQuantized(OnnxOp):
-    passes_through = "block_size quantize_axis"
-    x: Value
-    indices: Value
-    scales: Value
-    zero_points: Value | None = None
-    bits: int = 4
-    gather_axis: int = 0
+    def expand(self, b: Builder) -> Var:
+        total = centred_product(b, b[self.a], b[self.a_zero_point], b[self.b], b[self.b_zero_point])
+        scale = product_scale(b, b[self.a_scale], b[self.b_scale])
+        return _biased(b, total, scale, self.bias).astype(b[self.b_scale].dtype)
 
 
 @op(MICROSOFT)
@@ -200,14 +291,25 @@ class DynamicQuantizeLSTM(LSTM):
     r_scale: Value | None = None
     r_zero_point: Value | None = None
 
+    def expand(self, b: Builder) -> Expanded:
+        """An LSTM of the real weights. onnxruntime also rounds what they multiply to 8 bits."""
+        fields = _shared_fields(b, self, LSTM)
+        sides = ("w", self.w_scale, self.w_zero_point), ("r", self.r_scale, self.r_zero_point)
+        for name, scale, zero_point in sides:
+            if scale is None or zero_point is None:
+                raise ShapeError(f"{name} needs a scale and a zero point")
+            codes = fields[name].mT.astype(float32)
+            step, zero = (b.reshape(b[x], (codes.shape[0], -1, 1)) for x in (scale, zero_point))
+            fields[name] = (codes - zero.astype(float32)) * step
+        return b.call_all(LSTM, **fields)
 
-class QuantizedRules(ShapeInferenceRule, dialect=MICROSOFT):
+
+class QuantizedRules(PackedRules, dialect=MICROSOFT):
     def visit_QLinearGlobalAveragePool(
         self, node: QLinearGlobalAveragePool, context: Context
     ) -> Results:
         x = context.tensor(node.x)
-        axes = range(1, x.rank - 1) if node.channels_last else range(2, x.rank)
-        return x.with_dims(shapes.reduce(x.dims, axes, keep_dims=True))
+        return x.with_dims(shapes.reduce(x.dims, node.spatial_axes(x.rank), keep_dims=True))
 
     def visit_QLinearReduceMean(self, node: QLinearReduceMean, context: Context) -> Results:
         x = context.tensor(node.x)
@@ -256,25 +358,6 @@ class QuantizedRules(ShapeInferenceRule, dialect=MICROSOFT):
         return TensorType(context.dtype(node.b_scale), matmul_dims(context, node.a, node.b))
 
     visit_MatMulIntegerToFloat = visit_DynamicQuantizeMatMul
-
-    def visit_BlockMatMul(self, node: MatMulNBits | MatMulBnb4, context: Context) -> Results:
-        a = context.tensor(node.a)
-        weights = shapes.swap_last_axes(
-            (node.K, node.N), isinstance(node, MatMulBnb4) and not node.transB
-        )
-        return a.with_dims(
-            None if a.known_dims is None else shapes.matmul(context, a.dims, weights)
-        )
-
-    def visit_GatherBlockQuantized(self, node: GatherBlockQuantized, context: Context) -> Results:
-        x = context.tensor(node.x)
-        dims = x.dims
-        if x.dtype is uint8 and node.bits in (2, 4):  # several elements share a byte
-            dims = shapes.with_dim(
-                dims, -1, dims[shapes.normalize_axis(-1, x.rank)] * (8 // node.bits)
-            )
-        dims = shapes.gather(context, dims, context.dims(node.indices), node.gather_axis)
-        return TensorType(context.dtype(node.scales), dims)
 
     def visit_DynamicQuantizeLSTM(self, node: DynamicQuantizeLSTM, context: Context) -> Results:
         return recurrent_results(context, node, node.hidden_size or context.dims(node.r, rank=3)[1])
