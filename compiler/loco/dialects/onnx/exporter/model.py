@@ -5,6 +5,7 @@ from onnx import ModelProto, helper
 
 from loco import Analysis, FormatError, Graph, GraphError, Node, TensorType
 from loco.dialects.canonical import CANONICAL
+from loco.dialects.canonical.sampling import Random
 from loco.dialects.onnx.exporter import legalize
 from loco.dialects.onnx.exporter.emitter import Emitter
 from loco.dialects.onnx.exporter.registry import oldest_opset, writer_for
@@ -20,6 +21,7 @@ from loco.passes.lowering import lower_fully
 from loco.rewrite import PatternPass, Rewriter
 
 OLDEST_OPSET, DEFAULT_OPSET = 18, 23
+_OPSET_FOR_RANDOM = 21  # onnxruntime has no random ops in later ones
 _OPSET_OF_DTYPE = {
     "float8": 19,
     "int4": 21,
@@ -45,6 +47,9 @@ def export(graph: Graph, opset: int | None = None) -> ModelProto:
         return node.dialect is CANONICAL and (is_primitive or writer_for(node, chosen) is not None)
 
     lower_fully(lowered, is_writable)
+    if opset is None and any(isinstance(node, Random) for node in walk(lowered)):
+        chosen = min(chosen, _OPSET_FOR_RANDOM)
+        lower_fully(lowered, is_writable)
     rewriter = Rewriter(lowered)
     passes = [RemoveDeadBranches(), PatternPass("Legalize", legalize.PATTERNS), RemoveDeadNodes()]
     for step in passes:
