@@ -132,7 +132,7 @@ CASES = [
     case("ms:MatMulNBits", floats(2, 40), codes(3, 3, 4), scales(9), codes(3), bits=2, **NBITS),
     case(
         "ms:MatMulNBits",
-        *(floats(2, 32), codes(3, 2, 8), scales(6), codes(3), codes(32, dtype=np.int32, high=2)),
+        *(floats(2, 32), codes(3, 2, 8), scales(6), floats(6), codes(32, dtype=np.int32, high=2)),
         floats(3),
         **NBITS | {"K": 32},
     ),

@@ -77,8 +77,7 @@ class OneHot(OnnxOp):
     def expand(self, b: Builder) -> Var:
         indices, depth = b[self.indices], size_in(b, b[self.depth].astype(int64))
         axis = shapes.normalize_axis(self.axis, indices.ndim + 1)
-        # onnxruntime does not truncate: a fraction matches no position.
-        indices = b.expand_dims(indices if indices.dtype.is_float else indices.astype(int64), axis)
+        indices = b.expand_dims(indices.astype(int64), axis)
         positions = b.expand_dims(b.arange(depth), range(1, indices.ndim - axis))
         off, on = b.reshape(b[self.values], (2,))
         return b.where(b.where(indices < 0, indices + depth, indices) == positions, on, off)
