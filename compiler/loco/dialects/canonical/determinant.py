@@ -24,7 +24,7 @@ class Det(Op):
             raise ShapeError(f"the input must have rank 2 or more, not {x.ndim}")
         if not x.dtype.is_float:
             raise ShapeError(f"the input must hold floats, not {x.dtype}")
-        size = b.reasoner.unify(*x.shape[-2:], "the sides of a square matrix")
+        size = b.reasoner.unify(x.shape[-2], x.shape[-1], "the sides of a square matrix")
         if size == 0:
             return b.ones(x.shape[:-2], dtype=x.dtype)
         positions, wide = b.arange(size), b.widened(x)

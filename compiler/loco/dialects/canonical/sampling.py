@@ -34,10 +34,13 @@ class Random(Op):
 class RandomUniform(Random):
     """Random floats that are spread evenly from 0 up to but not including 1."""
 
+    @property
+    def steps(self) -> int:
+        """How many numbers it can give. With finer steps, one could round up to 1."""
+        return int(2 ** (importlib.import_module("ml_dtypes").finfo(self.dtype.numpy).nmant + 1))
+
     def compute(self, run: Evaluation) -> Array:
-        # Finer steps than the dtype has could round up to 1.
-        steps = 2 ** (importlib.import_module("ml_dtypes").finfo(self.dtype.numpy).nmant + 1)
-        return np.asarray(self._generator().integers(steps, size=run.shape()) / steps)
+        return np.asarray(self._generator().integers(self.steps, size=run.shape()) / self.steps)
 
 
 @op(CANONICAL)

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import ml_dtypes
-
 from loco import (
     Declined,
     DType,
@@ -105,7 +103,7 @@ def _random(node: Random, out: Emitter) -> str:
     if node.dtype is wide:
         return numbers
     if isinstance(node, RandomUniform):  # rounding to the nearest could give 1
-        steps = out.scalar(2 ** (ml_dtypes.finfo(node.dtype.numpy).nmant + 1), wide)
+        steps = out.scalar(node.steps, wide)
         numbers = out.add("Div", out.add("Floor", out.add("Mul", numbers, steps)), steps)
     return out.cast(numbers, node.dtype)
 

@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from loco import Declined, float16, float32, int8, int32, int64, uint16, uint32
+from loco import Array, Declined, float16, float32, int8, int32, int64, uint16, uint32
 from loco.dialects.canonical.builder import Builder, Var
 from loco.dialects.onnx.ops.packing import bit_fields, from_digits
 
-_NON_LINEAR = np.float32([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113])
-_TWICE_E2M1 = np.float32([0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12])
+_NON_LINEAR = np.array(
+    [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113], np.float32
+)
+_TWICE_E2M1 = np.array([0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12], np.float32)
 
 
 class _Blocks:
@@ -44,7 +46,7 @@ class _Blocks:
         """The float16 at a place, times each factor."""
         return self.half(at) * factors.astype(float32)
 
-    def looked_up(self, table: np.ndarray, codes: Var) -> Var:
+    def looked_up(self, table: Array, codes: Var) -> Var:
         return self.b.take(self.b.asarray(table), codes, axis=0)
 
     def _word(self, at: int, size: int) -> Var:

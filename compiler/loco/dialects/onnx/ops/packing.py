@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loco import shapes
+from loco import Array, shapes
 from loco.dialects.canonical.builder import Builder, Var
 from loco.symbolic import ceil_div
 
@@ -40,5 +40,5 @@ def bit_fields(b: Builder, x: Var, width: int, run: int = 1) -> Var:
     return b.reshape(fields, (*leading, size * len(shifts)))
 
 
-def _places(x: Var, radix: int, count: int) -> np.ndarray:
+def _places(x: Var, radix: int, count: int) -> Array:
     return np.array([radix**place for place in range(count)], x.dtype.numpy)
