@@ -13,11 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from loco.errors import ShapeError
+from loco.kernels.floats import scaled_size
 from loco.kernels.indexing import concrete, strided
 from loco.kernels.maths import widened
 from loco.kernels.reductions import extremes
 from loco.shapes import Window
-from loco.types import Array
+from loco.symbolic import Dim, Reasoner
+from loco.types import Array, Item
 
 _MAX_PATCH_ELEMENTS = 1 << 22
 _MAX_UNROLLED_TAPS = 16
@@ -88,6 +91,14 @@ def average_pool(
         divisors.append(np.count_nonzero((low <= taps) & (taps < high), axis=1))
     divisor = np.maximum(functools.reduce(np.multiply.outer, divisors), 1).astype(image.dtype)
     return np.asarray(_pool(np.add, image, windows, counts, 0) / divisor)
+
+
+def scaled_length(reasoner: Reasoner, length: Dim, scale: Item) -> Dim:
+    """The length that resizing by a scale gives an axis, as a formula if one is safe."""
+    if isinstance(scale, float) and scale <= 0:
+        raise ShapeError(f"a scale must be positive, not {scale}")
+    size = scaled_size(reasoner, length, scale)
+    return reasoner.fresh() if size is None else size
 
 
 def _pool(

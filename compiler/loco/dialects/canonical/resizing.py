@@ -19,8 +19,9 @@ from loco.dialects.canonical.base import (
 from loco.errors import ShapeError
 from loco.inference import Context, Results
 from loco.ir import Op, Value, op
+from loco.kernels.windows import scaled_length
 from loco.symbolic import Dim, maximum
-from loco.types import Item, TensorType
+from loco.types import TensorType
 from loco.types.dtypes import float32, int64
 
 if TYPE_CHECKING:
@@ -95,7 +96,9 @@ class Resize(Op):
         scale = b[self.scales][index]
         if self.sizes is not None:
             return b.sizes(b[self.sizes])[index], scale
-        formula = _scaled(b.reasoner, length, b.reasoner.items(b[self.scales].value)[index])
+        formula = kernels.scaled_size(
+            b.reasoner, length, b.reasoner.items(b[self.scales].value)[index]
+        )
         return b.sizes((scale * length).astype(int64))[0] if formula is None else formula, scale
 
     def _points(self, b: Builder, index: int, length: Dim, size: Dim, scale: Var) -> Var:
@@ -165,18 +168,6 @@ def cells_at(b: Builder, positions: Var, length: Dim) -> Var:
 def _along(b: Builder, values: Var, axis: int, like: Var) -> Var:
     """Values whose last axis broadcasts along `axis` of another tensor."""
     return b.expand_dims(values, range(values.ndim, values.ndim + like.ndim - axis - 1))
-
-
-def _scaled(context: Context, length: Dim, scale: Item) -> Dim | None:
-    if isinstance(scale, float) and scale <= 0:
-        raise ShapeError(f"a scale must be positive, not {scale}")
-    return kernels.scaled_size(context, length, scale)
-
-
-def scaled_length(context: Context, length: Dim, scale: Item) -> Dim:
-    """The length that a scale gives an axis, as a formula if one is safe."""
-    size = _scaled(context, length, scale)
-    return context.fresh() if size is None else size
 
 
 class ResizeRules(FamilyRule):

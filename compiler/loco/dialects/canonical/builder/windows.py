@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from loco import shapes
@@ -10,11 +10,11 @@ from loco.dialects.canonical.builder.manipulation import Axes
 from loco.dialects.canonical.builder.reductions import ReductionFunctions
 from loco.dialects.canonical.builder.var import Size, Var
 from loco.dialects.canonical.convolution import AvgPool, Conv, ConvTranspose, MaxPool, PerAxis
-from loco.dialects.canonical.resizing import Interpolation, Resize
+from loco.dialects.canonical.resizing import RADII, Interpolation, Resize, tap_weights
 from loco.errors import Declined, ShapeError
 from loco.shapes.windows import Rounding, unpadded
 from loco.symbolic import Dim, maximum, product
-from loco.types.dtypes import float32
+from loco.types.dtypes import float32, int64
 
 Steps: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = int | Sequence[int | tuple[Dim, Dim]] | Literal["valid", "same", "same_lower"]
@@ -152,6 +152,67 @@ class WindowFunctions(ReductionFunctions):
             axes = range(x.ndim - count, x.ndim)
         chosen = tuple(axes) if isinstance(axes, Sequence) else (axes,)
         return self.call(Resize, x, chosen, lengths, factors, mode=mode, **options)
+
+    def interpolation_taps(self, points: Var, mode: str = "linear") -> list[tuple[Var, Var]]:
+        """The cells that make up the values at points on an axis: an index and a weight for each.
+
+        The indices may lie past the axis's ends. With "nearest", halves round to even.
+        """
+        if mode == "nearest":
+            return [(self.round(points).astype(int64), self.asarray(1, points.dtype))]
+        below, radius = self.floor(points), RADII[mode]
+        first, fraction = below.astype(int64), points - below
+        return [
+            (first + step if step else first, tap_weights(points.builder, fraction - step, mode))
+            for step in range(1 - radius, radius + 1)
+        ]
+
+    def depth_to_space(
+        self, x: Var, block: int, *, channel_axis: int = 1, blocks_first: bool = True
+    ) -> Var:
+        """Move channels into square blocks of a batch of images.
+
+        Args:
+            blocks_first: Whether a channel's place in the block varies slower than its depth.
+        """
+        sizes, shallow, deep = self._blocks(
+            x, block, channel_axis, blocks_first, shapes.unfold_blocks
+        )
+        return self._regrouped(x, sizes, deep, shallow)
+
+    def space_to_depth(
+        self, x: Var, block: int, *, channel_axis: int = 1, blocks_first: bool = True
+    ) -> Var:
+        """The inverse of `depth_to_space`."""
+        sizes, shallow, deep = self._blocks(
+            x, block, channel_axis, blocks_first, shapes.fold_blocks
+        )
+        return self._regrouped(x, sizes, shallow, deep)
+
+    def _blocks(
+        self,
+        x: Var,
+        block: int,
+        channel_axis: int,
+        blocks_first: bool,
+        move: Callable[..., shapes.Dims],
+    ) -> tuple[dict[str, Dim], list[str], list[str]]:
+        """The size of each factor, and the factors of each axis with blocks in space and depth."""
+        dims, at = self.reasoner.dims(x.value, 4), shapes.normalize_axis(channel_axis, 4)
+        space = [axis for axis in (1, 2, 3) if axis != at]
+        moved = move(self.reasoner, dims, space, [block, block], at)
+        wide, narrow = (dims, moved) if move is shapes.fold_blocks else (moved, dims)
+        sizes = {"n": dims[0], "c": wide[at], "h": narrow[space[0]], "w": narrow[space[1]]}
+        shallow, deep = ["n", "hy", "wx"], ["n", "h", "w"]
+        shallow.insert(at, "c")
+        deep.insert(at, "yxc" if blocks_first else "cyx")
+        return sizes | {"y": block, "x": block}, shallow, deep
+
+    def _regrouped(self, x: Var, sizes: dict[str, Dim], old: list[str], new: list[str]) -> Var:
+        """Split each axis into the factors that `old` spells, and join them as `new` does."""
+        before, after = "".join(old), "".join(new)
+        moved = self.permute_dims(x.reshape([sizes[f] for f in before]), map(before.index, after))
+        return moved.reshape([product(sizes[factor] for factor in axis) for axis in new])
 
 
 def _spatial_rank(x: Var, filters: Var) -> int:

@@ -1,9 +1,16 @@
 """Ops that ONNX withdrew from its default domain, and that onnxruntime runs before opset 10."""
 
-from loco import Context, Results, ShapeError, Value, op, shapes
-from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxOp, OnnxRule
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from loco import Context, Declined, Results, ShapeError, Value, op, shapes
+from loco.dialects.onnx.ops.base import ONNX, Floats, Ints, OnnxOp, OnnxRule
 from loco.dialects.onnx.ops.indexing import Slice
 from loco.dialects.onnx.ops.unary import Unary
+
+if TYPE_CHECKING:
+    from loco.dialects.canonical.builder import Builder, Var
 
 WITHDRAWN_IN = 10
 
@@ -16,27 +23,53 @@ class Experimental:
 
 @op(ONNX)
 class Affine(Experimental, Unary):
-    passes_through = "alpha beta"
+    alpha: float = 1.0
+    beta: float = 0.0
+
+    def expand(self, b: Builder) -> Var:
+        return b[self.x] * self.alpha + self.beta
 
 
 @op(ONNX)
-class ImageScaler(Experimental, Unary):
-    passes_through = "bias scale"
+class ImageScaler(Experimental, OnnxOp):
+    x: Value
+    bias: Floats = ()
+    scale: float = 1.0
+
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        if x.ndim != 4:
+            raise Declined("onnxruntime reads only some of the elements")
+        y = x * self.scale
+        return y + b.asarray(self.bias, x.dtype)[:, None, None] if self.bias else y
 
 
 @op(ONNX)
 class ParametricSoftplus(Experimental, Unary):
-    passes_through = "alpha beta"
+    alpha: float | None = None
+    beta: float | None = None
+
+    def expand(self, b: Builder) -> Var:
+        alpha, beta = _required(self.alpha, self.beta)
+        return alpha * b.softplus(beta * b[self.x])
 
 
 @op(ONNX)
 class Scale(Experimental, Unary):
-    passes_through = "scale"
+    scale: float = 1.0
+
+    def expand(self, b: Builder) -> Var:
+        return b[self.x] * self.scale
 
 
 @op(ONNX)
 class ScaledTanh(Experimental, Unary):
-    passes_through = "alpha beta"
+    alpha: float | None = None
+    beta: float | None = None
+
+    def expand(self, b: Builder) -> Var:
+        alpha, beta = _required(self.alpha, self.beta)
+        return alpha * b.tanh(beta * b[self.x])
 
 
 @op(ONNX)
@@ -51,6 +84,17 @@ class Crop(Experimental, OnnxOp):
     x: Value
     border: Ints = ()
     scale: Ints = ()
+
+    def expand(self, b: Builder) -> Var:
+        left, top = self.border[:2]
+        height, width = b.results_of(self)[0].dims[2:]
+        return b[self.x][:, :, top : top + height, left : left + width]
+
+
+def _required(alpha: float | None, beta: float | None) -> tuple[float, float]:
+    if alpha is None or beta is None:
+        raise Declined("alpha and beta have no defaults")
+    return alpha, beta
 
 
 class ExperimentalRules(OnnxRule):

@@ -1,6 +1,9 @@
 """Convolution and pooling."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -12,15 +15,22 @@ from loco import (
     ShapeError,
     TensorType,
     Value,
+    float32,
     int32,
     int64,
     op,
     shapes,
 )
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxOp, OnnxRule, choice
+from loco.dialects.onnx.ops.taps import flat_taps
 from loco.shapes import Dims, Window
-from loco.symbolic import Expr, indicator, maximum, product
-from loco.symbolic.expr import Max
+from loco.shapes.windows import Rounding
+from loco.symbolic import maximum, product
+
+if TYPE_CHECKING:
+    from loco.dialects.canonical.builder import Builder, Expanded, Var
+
+_SAME = {"SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
 
 
 @op(ONNX, family=True, kw_only=True)
@@ -38,12 +48,30 @@ class Windowed(OnnxOp):
 class Convolution(Windowed):
     group: int = 1
 
+    def convolve(self, b: Builder, x: Var, w: Var, bias: Var | None = None) -> Var:
+        """This node's convolution, of other operands that have their channels first."""
+        windows = self.filter_windows(b, w)
+        padding = _SAME.get(self.auto_pad) or [(each.before, each.after) for each in windows]
+        return b.conv(x, w, bias, groups=self.group, **_geometry(windows, padding))
+
+    def filter_windows(self, b: Builder, w: Var) -> list[Window]:
+        """The window on each spatial axis, for the weights `w`."""
+        sizes = w.shape[2:]
+        if self.kernel_shape:
+            sizes = shapes.same(b.reasoner, sizes, self.kernel_shape, "weights and kernel_shape")
+        if 0 in sizes:
+            raise Declined("the weights are empty")
+        return windows_of(self, sizes)
+
 
 @op(ONNX)
 class Conv(Convolution):
     x: Value
     w: Value
     bias: Value | None = None
+
+    def expand(self, b: Builder) -> Var:
+        return self.convolve(b, b[self.x], b[self.w], b[self.bias])
 
 
 @op(ONNX)
@@ -52,6 +80,10 @@ class ConvInteger(Convolution):
     w: Value
     x_zero_point: Value | None = None
     w_zero_point: Value | None = None
+
+    def expand(self, b: Builder) -> Var:
+        x = _centred(b, b[self.x].astype(int32), b[self.x_zero_point])
+        return self.convolve(b, x, _centred(b, b[self.w].astype(int32), b[self.w_zero_point]))
 
 
 @op(ONNX)
@@ -66,15 +98,14 @@ class QLinearConv(Convolution):
     y_zero_point: Value
     bias: Value | None = None
 
-
-@op(ONNX)
-class DeformConv(Convolution):
-    passes_through = "offset_group"
-    x: Value
-    w: Value
-    offset: Value
-    bias: Value | None = None
-    mask: Value | None = None
+    def expand(self, b: Builder) -> Var:
+        x = _centred(b, b[self.x].astype(float32), b[self.x_zero_point])
+        w = _centred(b, b[self.w].astype(float32), b[self.w_zero_point])
+        sums = self.convolve(b, x, w, None if self.bias is None else b[self.bias].astype(float32))
+        factor = b[self.x_scale] * b[self.w_scale] / b[self.y_scale]
+        zero = b[self.y_zero_point]
+        steps = b.round(sums * _leading(b, factor, sums.ndim - 1)) + zero.astype(float32)
+        return b.clip(steps, *zero.dtype.limits).astype(zero.dtype)
 
 
 @op(ONNX)
@@ -85,15 +116,50 @@ class ConvTranspose(Convolution):
     output_padding: Ints | None = None
     output_shape: Ints | None = None
 
+    def expand(self, b: Builder) -> Var:
+        x, w = b[self.x], b[self.w]
+        windows = self.filter_windows(b, w)
+        extras = shapes.per_axis(self.output_padding or 0, len(windows), "output_padding")
+        padding = [(each.before, each.after) for each in windows]
+        if self.output_shape or self.auto_pad in _SAME:
+            excesses = [
+                each.extent + n - each.stride for each, n in zip(windows, extras, strict=True)
+            ]
+            padding = [self._crop(x, axis, windows[axis], n) for axis, n in enumerate(excesses)]
+        options = _geometry(windows, padding) | {"groups": self.group}
+        return b.conv_transpose(x, w, b[self.bias], output_padding=extras, **options)
+
+    def _crop(self, x: Var, axis: int, window: Window, excess: Dim) -> tuple[Dim, Dim]:
+        """What to cut off an axis that is `excess` longer than the input times the stride."""
+        if self.output_shape:
+            excess += x.shape[2 + axis] * window.stride - self.output_shape[2 - x.ndim :][axis]
+        else:
+            excess = maximum(excess, 0)
+        before = maximum(excess + (self.auto_pad != "SAME_UPPER"), 0) // 2
+        return before, excess - before
+
 
 @op(ONNX)
 class CausalConvWithState(OnnxNode):
-    passes_through = "activation"
     x: Value
     w: Value
     bias: Value | None = None
     past_state: Value | None = None
     dilation: int = 1
+    activation: str = "none"
+
+    def expand(self, b: Builder) -> Expanded:
+        x, w, past = b[self.x], b[self.w], b[self.past_state]
+        if past is None:
+            past = b.zeros((*x.shape[:2], (w.shape[2] - 1) * self.dilation), dtype=x.dtype)
+        history = b.concat([past, x], axis=2)
+        # A sample more keeps the window inside the axis when the input is empty.
+        padding = [(0, 0 if b.proves(x.shape[2] >= 1) else 1)]
+        y = b.depthwise_conv(history, w, b[self.bias], dilation=self.dilation, padding=padding)
+        y = y[..., : x.shape[2]]
+        if choice(self.activation, ("none", "silu", "swish"), "activation") != "none":
+            y = b.silu(y)
+        return y, history[..., x.shape[2] :]
 
 
 @op(ONNX, family=True)
@@ -107,15 +173,29 @@ class AveragePool(Pool):
     count_include_pad: int = 0
     opset: int = 19
 
+    def expand(self, b: Builder) -> Var:
+        return self.average(b, b[self.x])
+
+    def average(self, b: Builder, x: Var) -> Var:
+        """This node's pooling, of another operand that has its channels first."""
+        if self.count_include_pad and self.opset < 19 and self.ceil_mode != 1:
+            return _mean_of_whole_windows(b, self, x)
+        options = pool_options(b, self, x)
+        return b.avg_pool(x, count_padding=bool(self.count_include_pad), **options)
+
 
 @op(ONNX)
 class LpPool(Pool):
-    passes_through = "p"
+    p: int = 2
+
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        means = _mean_of_whole_windows(b, self, abs(b.widened(x)) ** self.p)
+        return ((means * product(self.kernel_shape or ())) ** (1 / self.p)).astype(x.dtype)
 
 
 @op(ONNX)
 class MaxPool(OnnxNode):
-    passes_through = "storage_order"
     x: Value
     auto_pad: str = "NOTSET"
     ceil_mode: int = 0
@@ -123,20 +203,25 @@ class MaxPool(OnnxNode):
     kernel_shape: Ints | None = None
     pads: Ints | None = None
     strides: Ints | None = None
+    storage_order: int = 0
 
+    def expand(self, b: Builder) -> Expanded:
+        x = b[self.x]
+        options = pool_options(b, self, x)
+        y = b.max_pool(x, **options)
+        return [y] if self.outputs < 2 else [y, self._positions(b, x, y)]
 
-@op(ONNX)
-class MaxUnpool(Windowed):
-    x: Value
-    indices: Value
-    output_shape: Value | None = None
-
-
-@op(ONNX)
-class Col2Im(Windowed):
-    x: Value
-    image_shape: Value
-    block_shape: Value
+    def _positions(self, b: Builder, x: Var, y: Var) -> Var:
+        """Where in the flattened input the first greatest cell of each window is."""
+        (batch, channels, *lengths), counts = x.shape, y.shape[2:]
+        cells, inside = flat_taps(b, _pool_windows(self, lengths), lengths, counts)
+        planes, area = batch * channels, product(lengths)
+        taps = b.take(x.reshape(planes, area), b.where(inside, cells, 0), axis=1)
+        wins = inside & (taps == y.reshape(planes, 1, product(counts)))
+        found = b.take_along_axis(cells, b.argmax(wins, axis=1), axis=0)
+        if self.storage_order:
+            found = b.take(b.arange(area).reshape(lengths[::-1]).T, found)
+        return (found + b.arange(planes)[:, None] * area).reshape(y.shape)
 
 
 @op(ONNX, family=True)
@@ -146,17 +231,87 @@ class GlobalPool(OnnxOp):
 
 @op(ONNX)
 class GlobalAveragePool(GlobalPool):
-    pass
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        return b.mean(x, axis=range(2, x.ndim), keepdims=True)
 
 
 @op(ONNX)
 class GlobalLpPool(GlobalPool):
-    passes_through = "p"
+    p: int = 2
+
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        sums = b.sum(abs(b.widened(x)) ** self.p, axis=range(2, x.ndim), keepdims=True)
+        return (sums ** (1 / self.p)).astype(x.dtype)
 
 
 @op(ONNX)
 class GlobalMaxPool(GlobalPool):
-    pass
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        return b.max(x, axis=range(2, x.ndim), keepdims=True)
+
+
+def _leading(b: Builder, values: Var, rank: int) -> Var:
+    """One value, or one for each entry of the first of `rank` axes, ready to broadcast."""
+    return b.expand_dims(values, range(1, rank)) if values.ndim else values
+
+
+def _centred(b: Builder, x: Var, zero_point: Var | None) -> Var:
+    return x if zero_point is None else x - _leading(b, zero_point.astype(x.dtype), x.ndim)
+
+
+def _geometry(windows: Sequence[Window], padding: object) -> dict[str, Any]:
+    strides, dilations = [w.stride for w in windows], [w.dilation for w in windows]
+    return {"stride": strides, "dilation": dilations, "padding": padding}
+
+
+def _pool_windows(node: Pool | MaxPool, lengths: Sequence[Dim]) -> list[Window]:
+    """The windows with their padding. For SAME, onnxruntime pads as if there were no dilation."""
+    windows = windows_of(node, node.kernel_shape or ())
+    if len(windows) != len(lengths):
+        raise ShapeError(f"kernel_shape needs {len(lengths)} values, not {len(windows)}")
+    if node.auto_pad not in _SAME:
+        return windows
+    order = 1 if node.auto_pad == "SAME_UPPER" else -1
+    pairs = zip(windows, lengths, strict=True)
+    return [w.padded(*Window(w.size, w.stride).same_padding(n)[::order]) for w, n in pairs]
+
+
+def pool_options(b: Builder, node: Pool | MaxPool, x: Var) -> dict[str, Any]:
+    """The arguments with which the builder's pools slide over `x` as a node does."""
+    lengths = b.reasoner.dims(x.value, len(node.kernel_shape or ()) + 2)[2:]
+    windows = _pool_windows(node, lengths)
+    if node.auto_pad in _SAME and all(window.extent == window.size for window in windows):
+        return {"window": node.kernel_shape, **_geometry(windows, _SAME[node.auto_pad])}
+    padding = [(window.before, window.after) for window in windows]
+    if not all(isinstance(amount, int) for pair in padding for amount in pair):
+        raise Declined("the padding of a dilated window depends on the size")
+    rounding = _rounding(node)
+    pairs = zip(windows, lengths, strict=True)
+    if rounding == "truncate" and all(b.proves(w.slack(n) >= 0) for w, n in pairs):
+        rounding = "floor"
+    return {"window": node.kernel_shape, "rounding": rounding, **_geometry(windows, padding)}
+
+
+def _rounding(node: Pool | MaxPool) -> Rounding:
+    """onnxruntime divides towards zero, so a window that overhangs by under a stride counts."""
+    return "ceil" if node.ceil_mode == 1 else "truncate"
+
+
+def _mean_of_whole_windows(b: Builder, node: Pool, x: Var) -> Var:
+    """The sum of each window over its size, even where it overhangs the padding."""
+    options = pool_options(b, node, x)
+    means = b.avg_pool(x, count_padding=True, **options)
+    if options.get("rounding", "floor") == "floor":
+        return means
+    for axis, window in enumerate(_pool_windows(node, x.shape[2:]), 2):
+        starts = b.arange(means.shape[axis]) * window.stride
+        room = window.before + x.shape[axis] + window.after - 1 - starts
+        taps = b.minimum(room // window.dilation + 1, window.size)
+        means *= _leading(b, taps.astype(x.dtype) / window.size, x.ndim - axis)
+    return means
 
 
 def windows_of(node: Windowed | MaxPool, sizes: Sequence[Dim]) -> list[Window]:
@@ -165,9 +320,8 @@ def windows_of(node: Windowed | MaxPool, sizes: Sequence[Dim]) -> list[Window]:
     choice(node.auto_pad, ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""), "auto_pad")
     is_explicit = node.auto_pad in ("NOTSET", "")
     strides, dilations, pads = node.strides, node.dilations, node.pads if is_explicit else None
-    if isinstance(
-        node, Convolution
-    ):  # onnxruntime ignores spare values, and crops by negative pads
+    if isinstance(node, Convolution):
+        # onnxruntime ignores spare values, and crops by negative pads.
         strides, dilations = strides and strides[:count], dilations and dilations[:count]
         pads = pads and pads[: 2 * count]
     elif pads and min(pads) < 0:
@@ -238,43 +392,9 @@ def pooled(context: Context, node: Pool | MaxPool, dims: Dims | None) -> Dims:
         if node.auto_pad.startswith("SAME"):
             is_disputed = window.extent != window.size  # runtimes pad as if there were no dilation
             counts.append(context.fresh(0, size) if is_disputed else window.same_count(size))
-        elif node.ceil_mode == 1 or window.stride == 1:
-            counts.append(window.count(context, size, ceil=node.ceil_mode == 1, least=0))
         else:
-            counts.append(_truncated_count(context, window, size))
+            counts.append(window.rounded_count(context, size, _rounding(node)))
     return batch, channels, *counts
-
-
-def slack(window: Window, size: Dim) -> Dim:
-    """By how much the padded axis is longer than the window."""
-    return size + window.before + window.after - window.extent
-
-
-def _truncated_count(context: Context, window: Window, size: Dim) -> Dim:
-    """onnxruntime divides towards zero, so a window that overhangs by under a stride counts."""
-    spare, stride = slack(window, size), window.stride
-    if context.assume(spare >= 0):
-        return spare // stride + 1
-    padded = spare + window.extent
-    context.require(spare > -2 * stride, f"a window of {window.extent} does not fit in {padded}")
-    counts = context.plainest(spare > -stride)
-    least = 1 if context.assume(counts) else indicator(counts)
-    return maximum(*[slack(window, part) // stride + 1 for part in _candidates(size)], least)
-
-
-def _candidates(size: Dim) -> Dims:
-    """The sizes that `size` is the largest of, so that a chain of pools nests nothing."""
-    factors = next(iter(size.terms)) if isinstance(size, Expr) else ()
-    if factors and isinstance(factors[0], Max) and size == maximum(*factors[0].args):
-        return tuple(factors[0].args)
-    return (size,)
-
-
-def _spread(context: Context, window: Window, size: Dim, extra: Dim = 0, *, least: int = 1) -> Dim:
-    """Like `Window.transposed`, but onnxruntime also takes an empty axis."""
-    result = (size - 1) * window.stride + window.extent + extra - window.before - window.after
-    context.require(result >= least, "the padding leaves no output")
-    return result
 
 
 def _known(context: Context, *operands: Value) -> list[Dims | None]:
@@ -282,13 +402,11 @@ def _known(context: Context, *operands: Value) -> list[Dims | None]:
 
 
 class WindowRules(OnnxRule):
-    def visit_Conv(self, node: Conv | DeformConv, context: Context) -> Results:
+    def visit_Conv(self, node: Conv, context: Context) -> Results:
         x, w = _known(context, node.x, node.w)
         return TensorType(
             context.dtype(node.x, node.w, node.bias), convolved(context, node, x, w, node.bias)
         )
-
-    visit_DeformConv = visit_Conv
 
     def visit_ConvInteger(self, node: ConvInteger, context: Context) -> Results:
         x, w = _known(context, node.x, node.w)
@@ -321,7 +439,7 @@ class WindowRules(OnnxRule):
             ]
         else:
             triples = zip(windows, sizes, extras, strict=True)
-            result = [_spread(context, window, size, extra) for window, size, extra in triples]
+            result = [window.spread(context, size, extra) for window, size, extra in triples]
         dtype = context.dtype(node.x, node.w, node.bias)
         return TensorType(dtype, (batch, filters * node.group, *result))
 
@@ -342,28 +460,6 @@ class WindowRules(OnnxRule):
     def visit_MaxPool(self, node: MaxPool, context: Context) -> Results:
         result = self.visit_Pool(node, context)
         return result, result.with_dtype(int64)
-
-    def visit_MaxUnpool(self, node: MaxUnpool, context: Context) -> Results:
-        x, kernel = context.tensor(node.x), node.kernel_shape or ()
-        if node.output_shape is not None:
-            return x.with_dims(shapes.non_negative(context, context.values(node.output_shape)))
-        batch, channels, *sizes = context.dims(node.x, rank=len(kernel) + 2)
-        pairs = zip(windows_of(node, kernel), sizes, strict=True)
-        return x.with_dims(
-            (batch, channels, *[_spread(context, w, size, least=0) for w, size in pairs])
-        )
-
-    def visit_Col2Im(self, node: Col2Im, context: Context) -> Results:
-        batch, rows, columns = context.dims(node.x, rank=3)
-        image = shapes.non_negative(context, context.values(node.image_shape))
-        block = context.values(node.block_shape)
-        if len(image) != len(block):
-            raise ShapeError("image_shape and block_shape must be equally long")
-        pairs = zip(windows_of(node, block), image, strict=True)
-        blocks = product([window.count(context, size) for window, size in pairs])
-        context.unify(columns, blocks, "the numbers of columns and of blocks")
-        channels = shapes.divide_evenly(context, rows, product(block), "the number of rows")
-        return context.tensor(node.x).with_dims((batch, channels, *image))
 
     def visit_GlobalPool(self, node: GlobalPool, context: Context) -> Results:
         x = context.tensor(node.x)
