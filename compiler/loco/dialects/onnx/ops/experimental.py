@@ -8,6 +8,7 @@ from loco import Context, Declined, Results, ShapeError, Value, op, shapes
 from loco.dialects.onnx.ops.base import ONNX, Floats, Ints, OnnxOp, OnnxRule
 from loco.dialects.onnx.ops.indexing import Slice
 from loco.dialects.onnx.ops.unary import Unary
+from loco.ir.interfaces import ElementwiseOp
 
 if TYPE_CHECKING:
     from loco.dialects.canonical.builder import Builder, Var
@@ -22,7 +23,7 @@ class Experimental:
 
 
 @op(ONNX)
-class Affine(Experimental, Unary):
+class Affine(Experimental, Unary, ElementwiseOp):
     alpha: float = 1.0
     beta: float = 0.0
 
@@ -45,7 +46,7 @@ class ImageScaler(Experimental, OnnxOp):
 
 
 @op(ONNX)
-class ParametricSoftplus(Experimental, Unary):
+class ParametricSoftplus(Experimental, Unary, ElementwiseOp):
     alpha: float | None = None
     beta: float | None = None
 
@@ -55,7 +56,7 @@ class ParametricSoftplus(Experimental, Unary):
 
 
 @op(ONNX)
-class Scale(Experimental, Unary):
+class Scale(Experimental, Unary, ElementwiseOp):
     scale: float = 1.0
 
     def expand(self, b: Builder) -> Var:
@@ -63,7 +64,7 @@ class Scale(Experimental, Unary):
 
 
 @op(ONNX)
-class ScaledTanh(Experimental, Unary):
+class ScaledTanh(Experimental, Unary, ElementwiseOp):
     alpha: float | None = None
     beta: float | None = None
 

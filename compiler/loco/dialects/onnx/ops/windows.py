@@ -180,6 +180,8 @@ class AveragePool(Pool):
         """This node's pooling, of another operand that has its channels first."""
         if self.count_include_pad and self.opset < 19 and self.ceil_mode != 1:
             return _mean_of_whole_windows(b, self, x)
+        if self.count_include_pad and self.ceil_mode == 1 and max(self.dilations or [1]) > 1:
+            raise Declined("onnxruntime and the standard count a dilated overhang differently")
         options = pool_options(b, self, x)
         return b.avg_pool(x, count_padding=bool(self.count_include_pad), **options)
 
@@ -268,26 +270,26 @@ def _geometry(windows: Sequence[Window], padding: object) -> dict[str, Any]:
 
 
 def _pool_windows(node: Pool | MaxPool, lengths: Sequence[Dim]) -> list[Window]:
-    """The windows with their padding. For SAME, onnxruntime pads as if there were no dilation."""
+    """The windows with their padding."""
     windows = windows_of(node, node.kernel_shape or ())
     if len(windows) != len(lengths):
         raise ShapeError(f"kernel_shape needs {len(lengths)} values, not {len(windows)}")
     if node.auto_pad not in _SAME:
         return windows
+    pairs = [*zip(windows, lengths, strict=True)]
+    if any(window.extent != window.size for window in windows):
+        raise Declined("onnxruntime and the standard pad a dilated pooling window differently")
     order = 1 if node.auto_pad == "SAME_UPPER" else -1
-    pairs = zip(windows, lengths, strict=True)
-    return [w.padded(*Window(w.size, w.stride).same_padding(n)[::order]) for w, n in pairs]
+    return [window.padded(*window.same_padding(length)[::order]) for window, length in pairs]
 
 
 def pool_options(b: Builder, node: Pool | MaxPool, x: Var) -> dict[str, Any]:
     """The arguments with which the builder's pools slide over `x` as a node does."""
     lengths = b.reasoner.dims(x.value, len(node.kernel_shape or ()) + 2)[2:]
     windows = _pool_windows(node, lengths)
-    if node.auto_pad in _SAME and all(window.extent == window.size for window in windows):
+    if node.auto_pad in _SAME:
         return {"window": node.kernel_shape, **_geometry(windows, _SAME[node.auto_pad])}
     padding = [(window.before, window.after) for window in windows]
-    if not all(isinstance(amount, int) for pair in padding for amount in pair):
-        raise Declined("the padding of a dilated window depends on the size")
     rounding = _rounding(node)
     pairs = zip(windows, lengths, strict=True)
     if rounding == "truncate" and all(b.proves(w.slack(n) >= 0) for w, n in pairs):

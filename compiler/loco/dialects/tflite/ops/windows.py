@@ -1,10 +1,14 @@
 """Convolution, pooling, resizing and block moves. Images are batch first and channels last."""
 
+from __future__ import annotations
+
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import loco
-from loco import Context, Dim, DType, Results, ShapeError, Value, op, shapes
+from loco import Context, Declined, Dim, DType, Results, ShapeError, Value, op, shapes
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Fused,
@@ -17,7 +21,10 @@ from loco.dialects.tflite.ops.base import (
     result,
     sizes,
 )
-from loco.symbolic import maximum
+from loco.symbolic import equal, maximum
+
+if TYPE_CHECKING:
+    from loco.dialects.canonical.builder import Builder, Var
 
 
 class Padding(enum.Enum):
@@ -61,6 +68,13 @@ class Conv2D(Dilated):
     bias: Value | None = None
     quantized_bias_type: DType | None = None
 
+    def expand(self, b: Builder) -> Var:
+        x, filters, bias = _operands(b, self, (0, 3, 1, 2))
+        groups = shapes.divide_evenly(b.reasoner, x.shape[1], filters.shape[1], "the channel count")
+        if not isinstance(groups, int):
+            raise Declined("the number of groups is not known")
+        return _convolved(b, self, partial(b.conv, groups=groups), x, filters, bias)
+
 
 @op(TFLITE)
 class DepthwiseConv2D(Dilated):
@@ -71,6 +85,9 @@ class DepthwiseConv2D(Dilated):
     bias: Value | None = None
     depth_multiplier: int = 0
 
+    def expand(self, b: Builder) -> Var:
+        return _convolved(b, self, b.depthwise_conv, *_operands(b, self, (3, 0, 1, 2)))
+
 
 @op(TFLITE)
 class Conv3D(Volumetric):
@@ -79,6 +96,9 @@ class Conv3D(Volumetric):
     x: Value
     filter: Value
     bias: Value | None = None
+
+    def expand(self, b: Builder) -> Var:
+        return _convolved(b, self, b.conv, *_operands(b, self, (4, 3, 0, 1, 2)))
 
 
 @op(TFLITE)
@@ -91,6 +111,9 @@ class TransposeConv(Sliding):
     bias: Value | None = None
     quantized_bias_type: DType | None = None
 
+    def expand(self, b: Builder) -> Var:
+        return _spread(b, self, *_operands(b, self, (3, 0, 1, 2)))
+
 
 @op(TFLITE)
 class Conv3DTranspose(Volumetric):
@@ -101,6 +124,9 @@ class Conv3DTranspose(Volumetric):
     x: Value
     bias: Value | None = None
 
+    def expand(self, b: Builder) -> Var:
+        return _spread(b, self, *_operands(b, self, (4, 3, 0, 1, 2)))
+
 
 @op(TFLITE, family=True)
 class Pool2D(Sliding):
@@ -110,20 +136,37 @@ class Pool2D(Sliding):
     filter_height: int = 1
     filter_width: int = 1
 
+    def expand(self, b: Builder) -> Var:
+        x, window = self.real(b, self.x), (self.filter_height, self.filter_width)
+        if x.ndim != 4 or min(window) < 1:
+            raise Declined("LiteRT runs this pool, but it has no meaning")
+        options = {"stride": (self.stride_h, self.stride_w), "padding": self.padding.name.lower()}
+        return self.finish(
+            b, b.moveaxis(self._fold(b, b.moveaxis(x, -1, 1), window, options), 1, -1)
+        )
+
+    def _fold(self, b: Builder, x: Var, window: Sequence[int], options: dict[str, Any]) -> Var:
+        raise NotImplementedError
+
 
 @op(TFLITE)
 class AveragePool2D(Pool2D):
-    pass
+    def _fold(self, b: Builder, x: Var, window: Sequence[int], options: dict[str, Any]) -> Var:
+        if not x.dtype.is_float:
+            raise Declined("the integers have no scale")
+        return b.avg_pool(x, window, **options)
 
 
 @op(TFLITE)
 class L2Pool2D(Pool2D):
-    pass
+    def _fold(self, b: Builder, x: Var, window: Sequence[int], options: dict[str, Any]) -> Var:
+        return b.sqrt(b.avg_pool(x * x, window, **options))
 
 
 @op(TFLITE)
 class MaxPool2D(Pool2D):
-    pass
+    def _fold(self, b: Builder, x: Var, window: Sequence[int], options: dict[str, Any]) -> Var:
+        return b.max_pool(x, window, **options)
 
 
 @op(TFLITE, family=True)
@@ -135,15 +178,49 @@ class Resize(TFLiteOp):
     align_corners: bool = False
     half_pixel_centers: bool = False
 
+    @property
+    def coordinates(self) -> str:
+        """Where the cells of the result lie, as the canonical Resize names it."""
+        if self.align_corners:
+            return "align_corners"
+        return "half_pixel" if self.half_pixel_centers else "asymmetric"
+
 
 @op(TFLITE)
 class ResizeBilinear(Resize):
-    pass
+    def expand(self, b: Builder) -> Var:
+        x, lengths = self.real(b, self.x), b.sizes(b[self.size])
+        options: dict[str, Any] = {
+            "axes": (1, 2),
+            "mode": "linear",
+            "coordinates": self.coordinates,
+        }
+        if x.dtype.is_float:
+            return self.finish(b, b.resize(x, lengths, **options))
+        return b.round(b.resize(x.astype(loco.float32), lengths, **options)).astype(x.dtype)
 
 
 @op(TFLITE)
 class ResizeNearestNeighbor(Resize):
-    pass
+    def expand(self, b: Builder) -> Var:
+        x, lengths = b[self.x], b.sizes(b[self.size])
+        pairs = [*zip(x.shape[1:3], lengths, strict=True)]
+        # LiteRT multiplies by the inverse of the scale, which rounds ties unlike a division by it.
+        is_exact = all(
+            any(b.proves(equal(new, old * k)) for k in (1, 2, 4, 8)) for old, new in pairs
+        )
+        if is_exact and not self.align_corners:
+            return b.resize(x, lengths, axes=(1, 2), coordinates="asymmetric", nearest="floor")
+        for axis, (old, new) in enumerate(pairs, 1):
+            x = b.take(x, self._cells(b, old, new), axis=axis)
+        return x
+
+    def _cells(self, b: Builder, old: Dim, new: Dim) -> Var:
+        step = b.astype(old, loco.float32) / new
+        if self.align_corners:
+            step = b.where(new > 1, b.astype(old - 1, loco.float32) / maximum(new - 1, 1), step)
+        points = (b.arange(new, dtype=loco.float32) + 0.5 * self.half_pixel_centers) * step
+        return b.minimum((points + 0.5 * self.align_corners).astype(loco.int64), old - 1)
 
 
 @op(TFLITE)
@@ -151,11 +228,17 @@ class SpaceToDepth(TFLiteOp):
     x: Value
     block_size: int
 
+    def expand(self, b: Builder) -> Var:
+        return b.space_to_depth(b[self.x], self.block_size, channel_axis=-1)
+
 
 @op(TFLITE)
 class DepthToSpace(TFLiteOp):
     x: Value
     block_size: int
+
+    def expand(self, b: Builder) -> Var:
+        return b.depth_to_space(b[self.x], self.block_size, channel_axis=-1)
 
 
 @op(TFLITE)
@@ -164,12 +247,31 @@ class SpaceToBatchND(TFLiteOp):
     block_shape: Value
     paddings: Value
 
+    def expand(self, b: Builder) -> Var:
+        x = self.real(b, self.x)
+        blocks, margins = _blocks_and_margins(b, x, self.block_shape, self.paddings)
+        x, spatial = b.pad(x, margins), range(1, x.ndim - 1)
+        _, *lengths, depth = dims = shapes.fold_blocks(b.reasoner, x.shape, spatial, blocks, 0)
+        factors = [size for pair in zip(lengths, blocks, strict=True) for size in pair]
+        split = x.reshape(x.shape[0], *factors, depth)
+        moved = b.moveaxis(split, [2 * axis for axis in spatial], range(len(blocks)))
+        return self.finish(b, moved.reshape(dims))
+
 
 @op(TFLITE)
 class BatchToSpaceND(TFLiteOp):
     x: Value
     block_shape: Value
     crops: Value
+
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        blocks, margins = _blocks_and_margins(b, x, self.block_shape, self.crops)
+        spatial = range(1, x.ndim - 1)
+        dims = shapes.unfold_blocks(b.reasoner, x.shape, spatial, blocks, 0)
+        split = x.reshape(*blocks, dims[0], *x.shape[1:])
+        whole = b.moveaxis(split, range(len(blocks)), [2 * axis for axis in spatial]).reshape(dims)
+        return b.pad(whole, [(-before, -after) for before, after in margins])
 
 
 class WindowRules(loco.ShapeInferenceRule, dialect=TFLITE):
@@ -302,3 +404,57 @@ def _margins(amounts: Sequence[Dim], rank: int) -> list[shapes.Dims]:
     if len(amounts) != 2 * (rank - 2):
         raise ShapeError(f"{len(amounts)} margins do not fit {rank - 2} spatial axes")
     return [(0, *amounts[side::2], 0) for side in (0, 1)]
+
+
+def _blocks_and_margins(
+    b: Builder, x: Var, blocks: Value, amounts: Value
+) -> tuple[shapes.Dims, list[tuple[Dim, Dim]]]:
+    if is_misread(b.reasoner, b[blocks].value, b[amounts].value):
+        raise Declined("LiteRT reads the bytes of the block shape and the margins as int32")
+    return b.sizes(b[blocks]), [*zip(*_margins(b.sizes(b[amounts]), x.ndim), strict=True)]
+
+
+def _operands(
+    b: Builder,
+    node: Conv2D | DepthwiseConv2D | Conv3D | TransposeConv | Conv3DTranspose,
+    order: Sequence[int],
+) -> tuple[Var, Var, Var | None]:
+    """The real input with its channels first, the filters with their axes in `order`, the bias."""
+    x, filters = node.real(b, node.x), node.real(b, node.filter)
+    bias = (
+        None
+        if node.bias is None
+        else node.real_bias(b, node.bias, node.x, node.filter).astype(x.dtype)
+    )
+    if x.dtype.is_float and not filters.dtype.is_float:
+        raise Declined("the filters have no scale")
+    return b.moveaxis(x, -1, 1), b.permute_dims(filters.astype(x.dtype), order), bias
+
+
+def _steps(windows: Sequence[shapes.Window]) -> dict[str, Any]:
+    return {"stride": [w.stride for w in windows], "dilation": [w.dilation for w in windows]}
+
+
+def _convolved(
+    b: Builder, node: Sliding, conv: Callable[..., Var], x: Var, filters: Var, bias: Var | None
+) -> Var:
+    windows = _windows(node, filters.shape[2:])
+    pairs = zip(windows, x.shape[2:], strict=True)
+    if node.padding is Padding.VALID and any(b.proves(w.slack(size) < 0) for w, size in pairs):
+        return b.zeros(b.results_of(node)[0].dims, dtype=node.result_dtype(b))
+    y = conv(x, filters, bias, padding=node.padding.name.lower(), **_steps(windows))
+    return node.finish(b, b.moveaxis(y, 1, -1))
+
+
+def _spread(
+    b: Builder, node: TransposeConv | Conv3DTranspose, x: Var, filters: Var, bias: Var | None
+) -> Var:
+    """A transposed convolution, cropped by the padding that its result would get as an input."""
+    windows, lengths = _windows(node, filters.shape[2:]), b.sizes(b[node.output_shape])[1:-1]
+    crops = []
+    for window, size, length in zip(windows, x.shape[2:], lengths, strict=True):
+        before = window.same_padding(length)[0] if node.padding is Padding.SAME else 0
+        after = (size - 1) * window.stride + window.extent - before - length
+        crops.append((b.reasoner.simplify(before), b.reasoner.simplify(after)))
+    y = b.conv_transpose(x, filters, bias, padding=crops, **_steps(windows))
+    return node.finish(b, b.moveaxis(y, 1, -1))
