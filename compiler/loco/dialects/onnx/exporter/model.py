@@ -30,7 +30,7 @@ _OPSET_OF_DTYPE = {
     "float8_e8m0": 24,
     "int2": 25,
     "uint2": 25,
-    "float6": 28,
+    "float6_": 28,
 }
 
 
