@@ -82,11 +82,13 @@ class NchwcShapeInferenceRule(ShapeInferenceRule, dialect=NCHWC):
         x, w = context.dims(node.x, 4), context.dims(node.w, 4)
         return context.tensor(node.x).with_dims(convolved(context, node, x, w, node.bias))
 
-    def visit_Pool(self, node: Pool, context: Context) -> Results:
+    def visit_MaxPool(self, node: Pool, context: Context) -> Results:
         return context.tensor(node.x).with_dims(pooled(context, node, context.dims(node.x, 4)))
 
-    def visit_GlobalPool(self, node: GlobalPool, context: Context) -> Results:
+    def visit_GlobalMaxPool(self, node: GlobalPool, context: Context) -> Results:
         return context.tensor(node.x).with_dims((*context.dims(node.x, 4)[:2], 1, 1))
+
+    visit_AveragePool, visit_GlobalAveragePool = visit_MaxPool, visit_GlobalMaxPool
 
     def visit_Upsample(self, node: Upsample, context: Context) -> Results:
         dims, scales = context.dims(node.x, 4), shapes.per_axis(node.scales, 4, "scales")
