@@ -8,8 +8,10 @@ import pytest
 from test_lowering import lowered, one_node, parsed, reference
 
 from building import floats, ints
+from loco.dialects.canonical.sequences import Pack, Unpack
 from loco.dialects.onnx import read_model, write_model
 from loco.interpreter import run
+from loco.ir import walk
 
 X, END = floats(2, 3, 4), 2**63 - 1
 
@@ -173,7 +175,7 @@ MODELS = {
 def test_containers_and_control_flow(name):
     model = parsed(MODELS[name], opset=18)
     agree(model, {"x": floats(1, 3)}, {"x": floats(2, 3)})
-    assert not any(type(node).__name__.endswith("ack") for node in lowered(model)[0])
+    assert not any(isinstance(node, Pack | Unpack) for node in walk(lowered(model)[0]))
 
 
 def test_a_batched_scan_with_lengths():
