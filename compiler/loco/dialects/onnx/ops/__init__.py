@@ -19,6 +19,7 @@ from loco.dialects.onnx.ops.quantization import QuantizationRules
 from loco.dialects.onnx.ops.recurrent import RecurrentRules
 from loco.dialects.onnx.ops.reductions import ReductionRules
 from loco.dialects.onnx.ops.reshaping import ReshapingRules
+from loco.dialects.onnx.ops.scans import ScanRules
 from loco.dialects.onnx.ops.selection import SelectionRules
 from loco.dialects.onnx.ops.signal import SignalRules
 from loco.dialects.onnx.ops.training import TrainingRules
@@ -45,6 +46,7 @@ class OnnxShapeInferenceRule(
     RecurrentRules,
     ReductionRules,
     ReshapingRules,
+    ScanRules,
     SelectionRules,
     SignalRules,
     TrainingRules,

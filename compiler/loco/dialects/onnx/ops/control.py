@@ -1,4 +1,4 @@
-"""Control flow, calls of the model's own functions, and ops that loco does not know.
+"""Branches, loops, calls of the model's own functions, and ops that loco does not know.
 
 A subgraph's inputs are those that ONNX gives it, followed by one for each value in `captured`.
 """
@@ -31,8 +31,7 @@ from loco import (
 )
 from loco.dialects.canonical.builder import Builder, Expanded, Var
 from loco.dialects.onnx.ops import regions
-from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxRule, readable
-from loco.dialects.onnx.ops.containers import any_tensor, sequence_type
+from loco.dialects.onnx.ops.base import ONNX, OnnxNode, OnnxRule, readable
 from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.type_protos import stored_dims, write_type
 from loco.inference import Analysis, LoopResult, Trip, flag_of, infer_if, infer_loop
@@ -53,7 +52,7 @@ class If(OnnxNode, BranchOp):
     else_branch: Graph
 
     def expand(self, b: Builder) -> Expanded:
-        bodies = [_function(b, region, self.captured) for region in self.regions]
+        bodies = [body_of(b, region, self.captured) for region in self.regions]
         return regions.branch(b, b[self.condition], *bodies)
 
     def is_plain(self, analysis: Analysis) -> bool:
@@ -82,7 +81,7 @@ class Loop(OnnxNode):
 
     def expand(self, b: Builder) -> Expanded:
         """As in onnxruntime, the body's condition counts even if the node has none."""
-        inlined = _function(b, self.body, self.captured)
+        inlined = body_of(b, self.body, self.captured)
         initial = [b[x] for x in self.initial]
         limit = None if self.limit is None else b.reshape(b[self.limit], ())
         going = b.asarray(True) if self.condition is None else b.reshape(b[self.condition], ())
@@ -119,88 +118,6 @@ class Loop(OnnxNode):
 
 
 @op(ONNX)
-class Scan(OnnxNode):
-    """In opset 8 the first input holds optional lengths, and every other has a batch axis."""
-
-    inputs: Sequence[Value | None]
-    captured: Sequence[Value]
-    body: Graph
-    num_scan_inputs: int
-    scan_input_axes: Ints | None = None
-    scan_output_axes: Ints | None = None
-    opset: int = 9
-    directions: Ints | None = None
-    scan_input_directions: Ints | None = None
-    scan_output_directions: Ints | None = None
-
-    def expand(self, b: Builder) -> Expanded:
-        body = _function(b, self.body, self.captured)
-        tensors = [b[x] for x in self.inputs[self.opset < 9 :] if x is not None]
-        if self.opset >= 9:
-            return self._scanned(b, body, tensors)
-        count = len(tensors) - self.num_scan_inputs
-
-        def one_batch(_: None, rows: tuple[Var | None, list[Var]]) -> tuple[None, list[Var]]:
-            length, values = rows
-            if length is None:
-                return None, self._scanned(b, body, values)
-            results = self._scanned(
-                b, body, [*values[:count], *[x[:length] for x in values[count:]]]
-            )
-            return None, [
-                *results[:count],
-                *[_filled_to(b, y, values[count].shape[0]) for y in results[count:]],
-            ]
-
-        results: list[Var] = b.scan(one_batch, None, (b[self.inputs[0]], tensors))[1]
-        return results
-
-    def _scanned(self, b: Builder, body: regions.Body, tensors: Sequence[Var]) -> list[Var]:
-        count = len(tensors) - self.num_scan_inputs
-        if not 0 <= count < len(tensors):
-            raise ShapeError(f"{self.num_scan_inputs} scan inputs do not fit the inputs")
-        ways = _ways(
-            self.scan_input_axes,
-            self.scan_input_directions or self.directions,
-            self.num_scan_inputs,
-        )
-        xs = []
-        for x, (axis, is_reversed) in zip(tensors[count:], ways, strict=True):
-            x = b.flip(x, axis=axis) if is_reversed else x
-            xs.append(b.moveaxis(x, axis, 0) if axis else x)
-
-        def step(state: list[Var], rows: list[Var]) -> tuple[list[Var], list[Var]]:
-            results = body([*state, *rows])
-            return results[:count], results[count:]
-
-        finals, ys = b.scan(step, list(tensors[:count]), xs)
-        ways = _ways(self.scan_output_axes, self.scan_output_directions, len(ys))
-        for y, (axis, is_reversed) in zip(ys, ways, strict=True):
-            y = b.flip(y, axis=0) if is_reversed else y
-            finals.append(b.moveaxis(y, 0, axis) if axis else y)
-        return list(finals)
-
-
-@op(ONNX)
-class SequenceMap(OnnxNode):
-    sequence: Value
-    additional: Sequence[Value]
-    captured: Sequence[Value]
-    body: Graph
-
-    def expand(self, b: Builder) -> Expanded:
-        body, count = _function(b, self.body, self.captured), len(b.unpack(b[self.sequence]))
-        columns = [
-            b.unpack(x) if isinstance(x.type, SequenceType) else [x] * count
-            for x in map(b.__getitem__, (self.sequence, *self.additional))
-        ]
-        if any(len(column) != count for column in columns):
-            raise ShapeError("the lengths of the sequences differ")
-        rows = list(map(body, zip(*columns, strict=True)))
-        return list(map(b.pack, zip(*rows, strict=True)))
-
-
-@op(ONNX)
 class Call(OnnxNode):
     """A call of a function of the model. `body` has an input for each that is not left out."""
 
@@ -211,7 +128,7 @@ class Call(OnnxNode):
     body: Graph
 
     def expand(self, b: Builder) -> Expanded:
-        return _function(b, self.body, ())([b[x] for x in self.inputs if x is not None])
+        return body_of(b, self.body, ())([b[x] for x in self.inputs if x is not None])
 
 
 @op(ONNX)
@@ -237,26 +154,15 @@ def _needs_its_names(region: Graph) -> bool:
     return any(isinstance(node, Custom) and node.captured for node in walk(region))
 
 
-def _function(b: Builder, region: Graph, captured: Sequence[Value]) -> regions.Body:
+def body_of(b: Builder, region: Graph, captured: Sequence[Value]) -> regions.Body:
+    """A subgraph as a function that copies it into the builder."""
     if _needs_its_names(region):
         raise Declined("an op without a class reads values by their names")
     return regions.as_function(b, region, [b[x] for x in captured])
 
 
-def _ways(axes: Ints | None, directions: Ints | None, count: int) -> list[tuple[int, int]]:
-    """For each of Scan's inputs or outputs, its axis and whether it runs backwards."""
-    each = (
-        shapes.per_axis(axes or 0, count, "the scan axes"),
-        shapes.per_axis(directions or 0, count, "the scan directions"),
-    )
-    return list(zip(*each, strict=True))
-
-
-def _filled_to(b: Builder, rows: Var, count: Dim) -> Var:
-    return b.pad(rows, [(0, count - rows.shape[0]), *[(0, 0)] * (rows.ndim - 1)])
-
-
-def _types(context: Context, operands: Sequence[Value | None]) -> list[Type]:
+def argument_types(context: Context, operands: Sequence[Value | None]) -> list[Type]:
+    """The whole type of each operand that is given."""
     return [context.type_with_items(operand) for operand in operands if operand is not None]
 
 
@@ -303,7 +209,7 @@ def shapes_without_trips(loop: Loop) -> list[list[int | None] | None] | None:
     ]
 
 
-def _extras(loop: LoopResult, count: int) -> list[TensorType]:
+def rows_of(loop: LoopResult, count: int) -> list[TensorType]:
     """The type on one trip of each value that leaves a loop once per trip."""
     extras = []
     for extra in loop.extras or [UNKNOWN] * count:
@@ -313,7 +219,8 @@ def _extras(loop: LoopResult, count: int) -> list[TensorType]:
     return extras
 
 
-def _stacked(extra: TensorType, axis: int, trips: Dim) -> TensorType:
+def stacked_type(extra: TensorType, axis: int, trips: Dim) -> TensorType:
+    """The type of the values of all trips, along a new axis."""
     if extra.known_dims is None:
         return extra
     return extra.with_dims(shapes.with_dim(shapes.unsqueeze(extra.dims, [axis]), axis, trips))
@@ -353,37 +260,25 @@ def _on_the_word_of_the_file(context: Context, result: Value, type_: Type) -> Ty
     )
 
 
-def _check_outputs(node: OnnxNode, count: int) -> None:
+def check_outputs(node: OnnxNode, count: int) -> None:
+    """Require a subgraph that gives `count` values to have one for each output."""
     if count < node.outputs:
         raise ShapeError(f"the subgraph gives {count} values for {node.outputs} outputs")
 
 
-def _without_axis(tensor: TensorType, axis: int) -> TensorType:
-    dims = tensor.known_dims
-    return tensor.with_dims(None if dims is None else shapes.reduce(dims, [axis], keep_dims=False))
-
-
-def _common_dim(context: Context, tensors: Sequence[TensorType], axes: Ints, what: str) -> Dim:
-    ranked = [(t, axis) for t, axis in zip(tensors, axes, strict=True) if t.known_dims is not None]
-    sizes = [t.dims[shapes.normalize_axis(axis, t.rank)] for t, axis in ranked] or [context.fresh()]
-    for size in sizes[1:]:
-        context.unify(sizes[0], size, what)
-    return context.simplify(sizes[0])
-
-
 class ControlRules(OnnxRule):
     def visit_If(self, node: If, context: Context) -> Results:
-        _check_outputs(node, len(node.then_branch.outputs))
-        condition, *captured = _types(context, node.operands)
+        check_outputs(node, len(node.then_branch.outputs))
+        condition, *captured = argument_types(context, node.operands)
         return infer_if(context, condition, node.then_branch, node.else_branch, captured)
 
     def visit_Loop(self, node: Loop, context: Context) -> Results:
         count, captured, formal = (
             len(node.initial),
-            _types(context, node.captured),
+            argument_types(context, node.captured),
             node.body.inputs,
         )
-        _check_outputs(node, len(node.body.outputs) - 1)
+        check_outputs(node, len(node.body.outputs) - 1)
         if len(formal) != 2 + count + len(captured) or len(node.body.outputs) <= count:
             raise ShapeError(f"the body does not fit {count} carried values")
 
@@ -399,73 +294,25 @@ class ControlRules(OnnxRule):
             flag = flag.plain if isinstance(flag, TensorType) else flag
             return Trip([flag, *values[:count]], values[count:], proceeds)
 
-        initial = [_as_declared(formal[1], TensorType(bool_, ())), *_types(context, node.initial)]
+        initial = [
+            _as_declared(formal[1], TensorType(bool_, ())),
+            *argument_types(context, node.initial),
+        ]
         enters = 1 if node.condition is None else flag_of(context.type_with_items(node.condition))
         limit = (
             None if node.limit is None else context.simplify(maximum(context.value(node.limit), 0))
         )
         loop = infer_loop(context, initial, trip, enters=enters, limit=limit)
-        extras = _extras(loop, len(node.body.outputs) - 1 - count)
+        extras = rows_of(loop, len(node.body.outputs) - 1 - count)
         may_be_skipped = extras and not context.proves(loop.trips >= 1)
         if may_be_skipped and (known := shapes_without_trips(node)):
             pairs = zip(extras, known, strict=False)
             extras = [_perhaps_skipped(context, *pair, loop.trips) for pair in pairs]
-        return [*loop.finals[1:], *[_stacked(extra, 0, loop.trips) for extra in extras]]
-
-    def visit_Scan(self, node: Scan, context: Context) -> Results:
-        _check_outputs(node, len(node.body.outputs))
-        is_batched = node.opset < 9
-        tensors = [context.tensor(x) for x in node.inputs[is_batched:] if x is not None]
-        count, captured = len(tensors) - node.num_scan_inputs, _types(context, node.captured)
-        if not 0 <= count < len(tensors) or len(node.body.outputs) < count:
-            raise ShapeError(
-                f"{node.num_scan_inputs} scan inputs do not fit the inputs and the body"
-            )
-        if is_batched:
-            batch = _common_dim(context, tensors, (0,) * len(tensors), "batch sizes")
-            tensors = [_without_axis(tensor, 0) for tensor in tensors]
-        axes = shapes.per_axis(node.scan_input_axes or 0, node.num_scan_inputs, "scan_input_axes")
-        length = _common_dim(context, tensors[count:], axes, "the lengths of the scan inputs")
-        slices = list(map(_without_axis, tensors[count:], axes))
-
-        def trip(_: Dim, carried: Sequence[Type]) -> Trip:
-            values = context.call(node.body, [*carried, *slices, *captured])
-            return Trip(values[:count], values[count:])
-
-        loop = infer_loop(context, tensors[:count], trip, limit=length)
-        extras = _extras(loop, len(node.body.outputs) - count)
-        axes = shapes.per_axis(node.scan_output_axes or 0, len(extras), "scan_output_axes")
-        results = [*loop.finals, *map(_stacked, extras, axes, [loop.trips] * len(axes))]
-        if not is_batched:
-            return results
-        return [
-            r.with_dims((batch, *r.dims))
-            if isinstance(r, TensorType) and r.known_dims is not None
-            else r
-            for r in results
-        ]
-
-    def visit_SequenceMap(self, node: SequenceMap, context: Context) -> Results:
-        _check_outputs(node, len(node.body.outputs))
-        length, first_local = sequence_type(context, node.sequence).length, len(context.minted)
-        with context.supposing():
-            arguments = [
-                any_tensor(context, type_) if isinstance(type_, SequenceType) else type_
-                for type_ in _types(context, [node.sequence, *node.additional])
-            ]
-            outputs = context.call(node.body, [*arguments, *_types(context, node.captured)])
-        local = set(context.minted[first_local:])
-        results = []
-        for output in outputs:
-            tensor = output if isinstance(output, TensorType) else UNKNOWN
-            known = tensor.known_dims
-            dims = tuple(d if local.isdisjoint(symbols_of(d)) else None for d in known or ())
-            results.append(SequenceType(tensor.dtype, None if known is None else dims, length))
-        return results
+        return [*loop.finals[1:], *[stacked_type(extra, 0, loop.trips) for extra in extras]]
 
     def visit_Call(self, node: Call, context: Context) -> Results:
-        _check_outputs(node, len(node.body.outputs))
-        return context.call(node.body, _types(context, node.inputs))
+        check_outputs(node, len(node.body.outputs))
+        return context.call(node.body, argument_types(context, node.inputs))
 
     def visit_Custom(self, node: Custom, context: Context) -> Results:
         pairs = zip(node.results, node.declared, strict=False)

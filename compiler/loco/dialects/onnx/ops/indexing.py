@@ -263,7 +263,7 @@ def _as_in_python(
     dims: Sequence[Dim],
     starts: Sequence[Dim],
     ends: Sequence[Dim],
-    axes: Ints | None,
+    axes: Sequence[int] | None,
     steps: Sequence[Dim] | None,
 ) -> dict[int, slice]:
     """For each axis that Slice cuts, the Python slice that takes the same elements."""

@@ -136,7 +136,10 @@ def loop(
         values, rows = opened(b, results[: len(carried)]), results[len(carried) :]
         if _lengths(values) != _lengths(carried):
             raise Declined("the length of a sequence changes from trip to trip")
-        stacks = [how.grown(b, *pair) for how, *pair in zip(stackings, stacks, rows, strict=False)]
+        stacks = [
+            how.grown(b, stack, row)
+            for how, stack, row in zip(stackings, stacks, rows, strict=False)
+        ]
         return index + 1, b.reshape(going, ()), values, stacks
 
     state = b.asarray(0, int64), condition, carried, [how.start(b) for how in stackings]
