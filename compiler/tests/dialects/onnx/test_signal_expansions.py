@@ -89,7 +89,7 @@ CASES = [
     case("Einsum", floats(2, 3), floats(3, 4), equation="ij,jk"),
     case("Det", floats(2, 4, 4)),
     case("ConstantOfShape", i64([2, 3]), value=numpy_helper.from_array(np.int32([7]))),
-    case("Range", f32(1), f32(3), f32(0.3)),
+    case("Range", f32(0.1), f32(900), f32(0.3)),
     case("OneHot", i64([[0, -1], [5, -4]]), i64(3), f32([2, 7]), axis=1),
     case("OneHot", f32([1, 1.5, -1]), f32(3.5), f32([2, 7])),
     case("EyeLike", floats(3, 4), k=-1, dtype=7),

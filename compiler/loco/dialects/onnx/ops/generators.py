@@ -64,7 +64,11 @@ class Range(OnnxOp):
         stash = from_onnx(self.stash_type)
         is_narrow = ends[0].dtype.is_float and ends[0].dtype.bits == 16
         start, limit, delta = (end.astype(stash) if is_narrow else end for end in ends)
-        return b.arange(start, limit, delta, dtype=ends[0].dtype)
+        numbers = b.arange(start, limit, delta)
+        if numbers.dtype.is_float and not (_is_whole(start) and _is_whole(delta)):
+            # onnxruntime adds the step up, so its roundings add up too.
+            numbers = b.cumulative_sum(b.where(b.arange(numbers.size) == 0, start, delta))
+        return numbers.astype(ends[0].dtype)
 
 
 @op(ONNX)
@@ -178,6 +182,11 @@ class Multinomial(OnnxOp):
     def expand(self, b: Builder) -> Var:
         draws = b.categorical(b[self.x], self.sample_size, seed=seed_of(self.seed))
         return draws.astype(from_onnx(self.dtype))
+
+
+def _is_whole(scalar: Var) -> bool:
+    [item] = scalar.tensor.items or (None,)
+    return isinstance(item, float) and item.is_integer()
 
 
 def size_in(b: Builder, x: Var) -> Dim:
