@@ -164,6 +164,19 @@ MODELS = {
             size = Size(x) at = Mod(size, two)
             y = SequenceAt(negated, at)
         }""",
+    "a tensor of unknown rank": """
+        g (float[n, 3] x) => (y, a, b)
+            <int64[1] early = {-9}, int64[1] earlier = {-99}, int64[1] last = {-1}> {
+            s = Squeeze(x)
+            y = Slice(s, early, earlier, last, last)
+            a, b = Split<axis = -1, num_outputs = 2>(s)
+        }""",
+    "a loop with no trip": """
+        g (float[n, 3] x) => (last, rows) <int64 zero = {0}, bool go = {1}> {
+            last, rows = Loop(zero, go, x) <body = b (int64 i, bool c, float[] v) => (d, w, row) {
+                d = Identity(c) w = Neg(v) row = Abs(x)
+            }>
+        }""",
     "an optional": """
         g (float[n, 3] x) => (y, has) {
             o = Optional(x) has = OptionalHasElement(o) y = OptionalGetElement(o)

@@ -99,21 +99,23 @@ class Loop(OnnxNode):
     def _stackings(self, b: Builder) -> list[regions.Stacking]:
         if self.outputs <= len(self.initial):
             return []
-        first_local = len(b.reasoner.minted)
-        results = b.results_of(self)[len(self.initial) :]
-        local = set(b.reasoner.minted[first_local:])
+        context, first_local = b.reasoner, len(b.reasoner.minted)
+        loop = _inferred(self, context)
+        rows = loop.extras or _inferred(self, context, heeds_operands=False).extras
+        rows = rows or [push.type for push in self.body.outputs[1 + len(self.initial) :]]
         stackings = []
-        for result, inferred in zip(
-            results, shapes_without_trips(self) or [None] * len(results), strict=False
+        for row, inferred in zip(
+            rows, shapes_without_trips(self) or [None] * len(rows), strict=False
         ):
-            if result.dtype is None:
+            if not isinstance(row, TensorType) or row.dtype is None:
                 raise Declined("the dtype of a scan output is unknown")
-            dims = result.known_dims and result.known_dims[1:]
-            is_at_hand = all(local.isdisjoint(symbols_of(dim)) for dim in dims or ())
-            sizes = None if dims is None else [d if isinstance(d, int) else None for d in dims]
-            skipped = [size or 0 for size in inferred or sizes or ()]
-            row = TensorType(result.dtype, dims if is_at_hand else None)
-            stackings.append(regions.Stacking(row, sizes, skipped))
+            shown = row.plain
+            if not b.proves(loop.trips >= 1):
+                shown = _perhaps_skipped(context, shown, inferred, loop.trips)
+            local = set(context.minted[first_local:])
+            if any(not local.isdisjoint(symbols_of(dim)) for dim in shown.known_dims or ()):
+                shown = shown.with_dims(None)
+            stackings.append(regions.Stacking.of(row, shown, inferred))
         return stackings
 
 
@@ -209,6 +211,40 @@ def shapes_without_trips(loop: Loop) -> list[list[int | None] | None] | None:
     ]
 
 
+def _inferred(node: Loop, context: Context, *, heeds_operands: bool = True) -> LoopResult:
+    """Infer a loop or, if it does not heed its limit and condition, one of any number of trips."""
+    count, captured, formal = (
+        len(node.initial),
+        argument_types(context, node.captured),
+        node.body.inputs,
+    )
+    check_outputs(node, len(node.body.outputs) - 1)
+    if len(formal) != 2 + count + len(captured) or len(node.body.outputs) <= count:
+        raise ShapeError(f"the body does not fit {count} carried values")
+
+    def trip(index: Dim, carried: Sequence[Type]) -> Trip:
+        counter = _as_declared(formal[0], TensorType(int64, (), items=(index,)))
+        going = carried[0]
+        if isinstance(going, TensorType) and going.static_dims is not None:
+            going = going.with_items((1,))
+        flag, *values = context.call(node.body, [counter, going, *carried[1:], *captured])
+        proceeds = flag_of(flag)
+        if node.condition is None and proceeds != 1:
+            proceeds = None  # the spec ignores it then, and onnxruntime does not
+        flag = flag.plain if isinstance(flag, TensorType) else flag
+        return Trip([flag, *values[:count]], values[count:], proceeds)
+
+    initial = [
+        _as_declared(formal[1], TensorType(bool_, ())),
+        *argument_types(context, node.initial),
+    ]
+    if not heeds_operands:
+        return infer_loop(context, initial, trip, enters=None)
+    enters = 1 if node.condition is None else flag_of(context.type_with_items(node.condition))
+    limit = None if node.limit is None else context.simplify(maximum(context.value(node.limit), 0))
+    return infer_loop(context, initial, trip, enters=enters, limit=limit)
+
+
 def rows_of(loop: LoopResult, count: int) -> list[TensorType]:
     """The type on one trip of each value that leaves a loop once per trip."""
     extras = []
@@ -273,37 +309,8 @@ class ControlRules(OnnxRule):
         return infer_if(context, condition, node.then_branch, node.else_branch, captured)
 
     def visit_Loop(self, node: Loop, context: Context) -> Results:
-        count, captured, formal = (
-            len(node.initial),
-            argument_types(context, node.captured),
-            node.body.inputs,
-        )
-        check_outputs(node, len(node.body.outputs) - 1)
-        if len(formal) != 2 + count + len(captured) or len(node.body.outputs) <= count:
-            raise ShapeError(f"the body does not fit {count} carried values")
-
-        def trip(index: Dim, carried: Sequence[Type]) -> Trip:
-            counter = _as_declared(formal[0], TensorType(int64, (), items=(index,)))
-            going = carried[0]
-            if isinstance(going, TensorType) and going.static_dims is not None:
-                going = going.with_items((1,))
-            flag, *values = context.call(node.body, [counter, going, *carried[1:], *captured])
-            proceeds = flag_of(flag)
-            if node.condition is None and proceeds != 1:
-                proceeds = None  # the spec ignores it then, and onnxruntime does not
-            flag = flag.plain if isinstance(flag, TensorType) else flag
-            return Trip([flag, *values[:count]], values[count:], proceeds)
-
-        initial = [
-            _as_declared(formal[1], TensorType(bool_, ())),
-            *argument_types(context, node.initial),
-        ]
-        enters = 1 if node.condition is None else flag_of(context.type_with_items(node.condition))
-        limit = (
-            None if node.limit is None else context.simplify(maximum(context.value(node.limit), 0))
-        )
-        loop = infer_loop(context, initial, trip, enters=enters, limit=limit)
-        extras = rows_of(loop, len(node.body.outputs) - 1 - count)
+        loop = _inferred(node, context)
+        extras = rows_of(loop, len(node.body.outputs) - 1 - len(node.initial))
         may_be_skipped = extras and not context.proves(loop.trips >= 1)
         if may_be_skipped and (known := shapes_without_trips(node)):
             pairs = zip(extras, known, strict=False)

@@ -70,9 +70,15 @@ class Slice(OnnxOp, SliceOp):
         ):
             return self._by_positions(b, starts, ends, axes)
         first, last = b.sizes(starts), b.sizes(ends)
-        if x.tensor.known_dims is None and min(steps, default=1) > 0:
-            axes = tuple(axes or range(len(first)))
-            return b.call(canonical.Slice, x, axes, starts, ends, steps or 1)
+        if x.tensor.known_dims is None:
+            ways = zip(
+                axes or range(len(first)), first, last, steps or [1] * len(first), strict=False
+            )
+            for axis, start, end, step in ways:
+                [size] = b.sizes(b.shape_of(x)[axis])
+                cut = _python_slice(b.reasoner, size, start, end, step)
+                x = b.slice_along(x, axis, cut.start, cut.stop, cut.step)
+            return x
         cuts = _as_in_python(b.reasoner, x.shape, first, last, axes, steps or None)
         return x[tuple(cuts.get(axis, slice(None)) for axis in range(x.ndim))]
 
@@ -138,7 +144,10 @@ class GatherND(OnnxOp):
         x, indices, count = b[self.x], b[self.indices], self.batch_dims
         if x.tensor.known_dims == ():
             return b.broadcast_to(x, b.results_of(self)[0].dims)
-        if not count or b.proves(all_of(map(equal, x.shape[:count], indices.shape[:count]))):
+        if not count or (
+            count < indices.ndim
+            and b.proves(all_of(map(equal, x.shape[:count], indices.shape[:count])))
+        ):
             return b.gather_nd(x, indices, batch_dims=count)
         # onnxruntime shares the tuples out among the batches, and does not compare batch dims.
         batches, (*outer, depth) = product(x.shape[:count]), indices.shape

@@ -68,7 +68,8 @@ class Split(OnnxNode, SliceOp):
             return b.call_all(canonical.Split, x, self.outputs, self.axis, given)
         if not self.split_attribute and self.num_outputs is None:
             return b.split(x, self.outputs, axis=self.axis)
-        sizes = self.split_attribute or _equal_pieces(self, b.reasoner, x.shape)
+        [size] = b.sizes(b.shape_of(x)[self.axis])
+        sizes = self.split_attribute or _equal_pieces(self, b.reasoner, size)
         return b.split(x, sizes, axis=self.axis)
 
     def compute(self, run: Evaluation) -> list[Array]:
@@ -201,8 +202,7 @@ def _beside_empty(
     return tuple(context.fresh() if a in differing else dim for a, dim in enumerate(result))
 
 
-def _equal_pieces(node: Split, context: Context, dims: shapes.Dims) -> list[Dim]:
-    size = dims[shapes.normalize_axis(node.axis, len(dims))]
+def _equal_pieces(node: Split, context: Context, size: Dim) -> list[Dim]:
     if node.num_outputs is None:
         return [shapes.divide_evenly(context, size, node.outputs)] * node.outputs
     if node.num_outputs != node.outputs:
@@ -236,7 +236,7 @@ class JoiningRules(OnnxRule):
             is_counted = context.tensor(node.split).static_dims is not None
             sizes = context.values(node.split) if is_counted else context.fresh_dims(node.outputs)
         if not sizes:
-            sizes = _equal_pieces(node, context, x.dims)
+            sizes = _equal_pieces(node, context, x.dims[shapes.normalize_axis(node.axis, x.rank)])
         if len(sizes) != node.outputs:
             raise ShapeError(f"there are {len(sizes)} sizes for {node.outputs} outputs")
         return [x.with_dims(dims) for dims in shapes.split(context, x.dims, node.axis, sizes)]

@@ -89,6 +89,20 @@ class Stacking(NamedTuple):
     sizes: Sequence[int | None] | None
     skipped: Sequence[int]
 
+    @classmethod
+    def of(
+        cls, row: TensorType, at_hand: TensorType, inferred: Sequence[int | None] | None
+    ) -> "Stacking":
+        """`inferred` is what onnxruntime surely knows of the row. It gives 0 for any other dim."""
+        numbers = [dim if isinstance(dim, int) else None for dim in row.known_dims or ()]
+        skipped = [size or 0 for size in (numbers if inferred is None else inferred)]
+        if row.known_dims is None or len(skipped) != row.rank:
+            return cls(at_hand, None, skipped)
+        sizes = [
+            size if size == other else None for size, other in zip(numbers, skipped, strict=True)
+        ]
+        return cls(at_hand, sizes, skipped)
+
     def start(self, b: Builder) -> tuple[Var, ...]:
         """The stack of no rows or, if their dims are not known yet, no elements and some dims."""
         if self.row.known_dims is not None:
