@@ -57,7 +57,8 @@ def lacks_elements(node: Node, results: Sequence[Type]) -> bool:
     """Whether all results are small tensors whose elements could be worked out, and are not."""
     if node.is_random or node.has_effects or not results:
         return False
-    return all(isinstance(r, TensorType) and r.is_small and r.items is None for r in results)
+    are_open = all(isinstance(r, TensorType) and r.is_small and r.items is None for r in results)
+    return are_open and not node.is_approximate
 
 
 def with_elements(node: Node, results: Sequence[Type], context: Workspace) -> Sequence[Type]:

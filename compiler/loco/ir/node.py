@@ -142,6 +142,11 @@ class Node:
         return self.schema.result_count
 
     @property
+    def is_approximate(self) -> bool:
+        """Whether its runtime may round otherwise, so that it is neither folded nor followed."""
+        return False
+
+    @property
     def results(self) -> tuple[Value, ...]:
         """The values that it produces."""
         try:

@@ -39,7 +39,7 @@ class FoldConstants(Pass):
 
     def may_fold(self, node: Node, rewriter: Rewriter) -> bool:
         """Whether to replace a node whose results are the same in every run."""
-        return not node.is_random and not has_effects(node)
+        return not (node.is_random or node.is_approximate or has_effects(node))
 
     def compute(self, node: Node, operands: Sequence[Array], rewriter: Rewriter) -> list[Array]:
         """The results of a node whose operands are constant. It may decline."""

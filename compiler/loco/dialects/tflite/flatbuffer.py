@@ -12,6 +12,7 @@ import numpy as np
 
 from loco import Array, FormatError, LocoError
 from loco.dialects.tflite.quantization import Blocks, Quantization
+from loco.dialects.tflite.sparsity import Level, Sparsity
 from loco.dialects.tflite.tensors import StoredTensor
 
 T = TypeVar("T")
@@ -165,9 +166,8 @@ class _Decoder:
     def _tensor(self, table: Any) -> StoredTensor:
         buffer, quantization = table.Buffer(), table.Quantization()
         data = pick(self._buffers, buffer, "buffer") if buffer else None
-        is_encoded = data is not None and bool(
-            table.Sparsity() or (self._is_circle and table.CompressionType())
-        )
+        is_encoded = data is not None and self._is_circle and table.CompressionType()
+        sparsity = None if data is None else table.Sparsity()
         return StoredTensor(
             _text(table.Name()),
             table.Type(),
@@ -178,6 +178,7 @@ class _Decoder:
             buffer,
             None if is_encoded else data,
             quantization and self._quantization(quantization),
+            sparsity and _sparsity(sparsity),
         )
 
     def _quantization(self, table: Any) -> Quantization | None:
@@ -227,6 +228,18 @@ def _op_type(table: Any) -> tuple[str, bool]:
     code = low if low < 0 else high
     name = _operator_names().get(code, f"BUILTIN_{code}")
     return (_text(table.CustomCode()), True) if name == "CUSTOM" else (name, False)
+
+
+def _sparsity(table: Any) -> Sparsity:
+    def level(entry: Any) -> Level:
+        if entry.arraySegments is None or entry.arrayIndices is None or not entry.format:
+            return Level(entry.denseSize)
+        vectors = entry.arraySegments.values, entry.arrayIndices.values
+        return Level(entry.denseSize, *[np.array(() if v is None else v, int) for v in vectors])
+
+    found = _schema().SparsityParameters.SparsityParametersT.InitFromObj(table)
+    order, blocks = _numbers(table.TraversalOrderAsNumpy()), _numbers(table.BlockMapAsNumpy())
+    return Sparsity(order, blocks, tuple(map(level, found.dimMetadata or ())))
 
 
 def _tables(table: Any, field: str) -> list[Any]:

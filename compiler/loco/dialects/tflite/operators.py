@@ -21,6 +21,7 @@ _DETECTION = "TFLite_Detection_PostProcess"
 _FROM_RESULTS: dict[str, Callable[[Sequence[StoredTensor]], Any]] = {
     "dtype": lambda results: results[0].dtype,
     "index_dtype": lambda results: results[-1].dtype,
+    "stored_bits": lambda results: results[-1].type,
     "stored": lambda results: results[0].type,
 }
 """The fields that runtimes take from an operator's output tensors, whatever its options say."""
@@ -40,8 +41,16 @@ def class_for(operator: Operator) -> type[Node] | None:
     return _CLASSES.get(plain_name(operator.op_type))
 
 
+def is_case(operator: Operator) -> bool:
+    """Whether it is the one builtin operator that has any number of subgraphs."""
+    return operator.op_type == "STABLEHLO_CASE" and not operator.is_custom
+
+
 def subgraphs_of(operator: Operator) -> dict[str, int]:
     """The index of the subgraph for each of the node's regions."""
+    if is_case(operator):
+        indices = operator.options.get("branchsubgraphindices", ())
+        return {f"branch{number}": int(index) for number, index in enumerate(indices)}
     cls = class_for(operator)
     names = () if cls is None else cls.schema.region_names
     return {name: operator.options.get(plain_name(name) + "index", 0) for name in names}
@@ -69,10 +78,7 @@ def make_node(
             raise FormatError(f"it has no {field.name}")
     if not operator.is_custom and (code := options.get(_DTYPE_OPTIONS.get(operator.op_type, ""))):
         fields["dtype"] = DTYPE_BY_CODE.get(code, fields.get("dtype"))
-    node = cls(**fields)
-    if node.result_count != len(results):
-        raise FormatError(f"it has {len(results)} outputs, where {node.result_count} are needed")
-    return node
+    return cls(**fields)
 
 
 def _operand_fields(cls: type[Node], operands: Sequence[Value | None]) -> dict[str, Any]:

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from loco import UNKNOWN, FormatError, Graph, LimitError, Node, Pull, Push, TensorType, Value
+from loco.dialects.tflite.cases import case_node
 from loco.dialects.tflite.flatbuffer import Model, Operator, decode, pick
 from loco.dialects.tflite.interface import entry_points, input_types
 from loco.dialects.tflite.naming import Names
-from loco.dialects.tflite.operators import class_for, make_node, subgraphs_of
+from loco.dialects.tflite.operators import class_for, is_case, make_node, subgraphs_of
 from loco.dialects.tflite.ops import BlockConst, Const, Custom, QuantizedInput, State, StoredType
 from loco.dialects.tflite.ops.base import TFLiteNode
+from loco.dialects.tflite.quantization import quantization_of
 from loco.dialects.tflite.tensors import ResultInfos, StoredTensor, TensorInfo
 from loco.ir import MAX_NESTING
 from loco.symbolic import DimLike
@@ -149,9 +151,10 @@ class _SubgraphReader:
         operands = [self._values.get(index) for index in operator.inputs]
         results = [self._tensors[index] for index in operator.outputs]
         drift = max([self._drifts[index] for index in present], default=_Drift.NONE)
-        if (cls := class_for(operator)) is not None:
-            called = subgraphs_of(operator).items()
-            regions = {name: self._region(index, drift) for name, index in called}
+        regions = {name: self._region(at, drift) for name, at in subgraphs_of(operator).items()}
+        if is_case(operator):
+            node = case_node(self._graph, operands, [*regions.values()])
+        elif (cls := class_for(operator)) is not None:
             node = make_node(cls, operator, operands, results, regions)
             if hasattr(node, "stored_dtype"):
                 given, stored = self._tensors[operator.inputs[0]].dtype, results[0].dtype
@@ -164,9 +167,13 @@ class _SubgraphReader:
                 tuple(map(drift.still_true, results)),
                 operator.custom_options,
             )
-        given = tuple([self._tensors[index].quantization for index in present])
-        if any(given) and isinstance(node, TFLiteNode):
-            node.operand_quantization = given
+        if node.result_count != len(results):
+            raise FormatError(
+                f"it has {len(results)} outputs, where {node.result_count} are needed"
+            )
+        if isinstance(node, TFLiteNode):
+            found = tuple(map(quantization_of, node.schema.operands(node)))
+            node.operand_quantization = found if any(found) else ()
         self._define(node, operator.outputs)
         for index in operator.outputs:
             self._drifts[index] = drift

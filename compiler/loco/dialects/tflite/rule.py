@@ -1,8 +1,9 @@
 """The dialect's shape rule: the rules of every family of ops together."""
 
-from loco import Context, Node, Results, ShapeInferenceRule
+from loco import Context, Node, Results, ShapeInferenceRule, TensorType
 from loco.dialects.tflite.ops.base import TFLITE, result
 from loco.dialects.tflite.ops.binary import BinaryRules
+from loco.dialects.tflite.ops.bits import StablehloRngBitGenerator
 from loco.dialects.tflite.ops.circle import CircleRules
 from loco.dialects.tflite.ops.control import ControlRules
 from loco.dialects.tflite.ops.detection import DetectionRules
@@ -14,6 +15,7 @@ from loco.dialects.tflite.ops.reductions import ReductionRules
 from loco.dialects.tflite.ops.reshaping import ReshapingRules
 from loco.dialects.tflite.ops.slicing import SlicingRules
 from loco.dialects.tflite.ops.sources import SourceRules
+from loco.dialects.tflite.ops.stablehlo import StablehloRules
 from loco.dialects.tflite.ops.stored import StoredRules
 from loco.dialects.tflite.ops.unary import UnaryRules
 from loco.dialects.tflite.ops.windows import WindowRules
@@ -32,6 +34,7 @@ class TFLiteShapeInferenceRule(
     ReshapingRules,
     SlicingRules,
     SourceRules,
+    StablehloRules,
     StoredRules,
     UnaryRules,
     WindowRules,
@@ -39,6 +42,8 @@ class TFLiteShapeInferenceRule(
     """Infers TFLite's and Circle's ops as LiteRT runs them."""
 
     def declined(self, node: Node, context: Context) -> Results:
+        if isinstance(node, StablehloRngBitGenerator):
+            return context.tensor(node.state).plain, TensorType(node.stored_bits.dtype, None)
         return [result(node, context, None)] * len(node.results)
 
 

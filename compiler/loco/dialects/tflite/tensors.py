@@ -12,6 +12,7 @@ from loco import Array, Declined, DType, FormatError, Tensor, Value
 from loco.dialects.tflite.dtypes import DTYPE_BY_CODE
 from loco.dialects.tflite.ops.stored import StoredType
 from loco.dialects.tflite.quantization import Quantization
+from loco.dialects.tflite.sparsity import Sparsity
 from loco.types import from_raw
 
 _MAX_ELEMENTS = 2**56  # past this numpy cannot describe an array, even an empty one
@@ -44,7 +45,7 @@ class StoredTensor(NamedTuple):
         shape: Its dims when the model was converted, with a 1 for each that is dynamic.
         signature: The same with a -1 for each of those. It may be empty if there are none.
         has_rank: Tells a scalar from a tensor of unknown rank. Older converters never set it.
-        data: The bytes of its elements, if they are stored plainly.
+        data: The bytes of its elements, or with `sparsity` of some, unless they are compressed.
     """
 
     name: str
@@ -56,6 +57,7 @@ class StoredTensor(NamedTuple):
     buffer: int
     data: Array | None
     quantization: Quantization | None
+    sparsity: Sparsity | None = None
 
     @property
     def dtype(self) -> DType | None:
@@ -78,7 +80,7 @@ class StoredTensor(NamedTuple):
         if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _MAX_ELEMENTS:
             raise FormatError(f"the constant {self.name!r} has the shape {list(shape)}")
         needed = 4 * (count + 2) if dtype.bits is None else dtype.byte_size(count)
-        if data is not None and len(data) < needed:
+        if data is not None and self.sparsity is None and len(data) < needed:
             raise FormatError(f"the constant {self.name!r} has {len(data)} of its {needed} bytes")
 
         def load() -> Array:
@@ -86,7 +88,11 @@ class StoredTensor(NamedTuple):
                 return np.empty(shape, dtype.numpy)
             if data is None or dtype.kind == "opaque":
                 raise Declined("the file does not hold the elements in plain form")
-            return _elements(data, dtype, count).reshape(shape)
+            if self.sparsity is None:
+                return _elements(data, dtype, count).reshape(shape)
+            if dtype.bits is None:
+                raise Declined("sparse strings have no meaning")
+            return self.sparsity.densify(_elements(data, dtype, len(data) * 8 // dtype.bits), shape)
 
         return Tensor.deferred(dtype, shape, load)
 

@@ -6,7 +6,9 @@ from circle_schema.v0_10 import circle
 
 import loco
 from dialects.tflite.models import SIZES, Model, feed, floats, infer, ints, ones, types
+from dialects.tflite.test_lowering import lowered
 from loco.dialects.tflite import ops, read_model
+from loco.interpreter import run
 from loco.symbolic import evaluate
 
 CLUSTERS = np.array([[2, 3], [1, 4]], "int32")  # three rows of two bits, then four rows of one
@@ -93,3 +95,28 @@ def test_weights_in_a_block_format_have_a_shape_but_no_dtype():
         "float32[n, 2]",
         "float32[h, 32]",
     ]
+
+
+def rope_of_neighbours(x):
+    return x + np.stack([-x[..., 1::2], x[..., ::2]], -1).reshape(x.shape)
+
+
+@pytest.mark.parametrize(
+    ("name", "operands", "table", "definition"),
+    [
+        (
+            "INSTANCE_NORM",
+            [IMAGE, ones(1), ones(4) - 1],
+            options("InstanceNorm", epsilon=1),
+            instance_norm,
+        ),
+        CASES[1],
+        (*CASES[2][:2], options("RoPE", mode=0), rope),
+        (*CASES[2][:3], rope_of_neighbours),
+    ],
+)
+def test_a_lowered_op_computes_the_definition(name, operands, table, definition):
+    model = Circle()
+    model.returns(model.op(name, *operands, options=table))
+    x = feed(IMAGE, SIZES[0])
+    np.testing.assert_allclose(run(lowered(model), [x])[0], definition(x), atol=1e-5)

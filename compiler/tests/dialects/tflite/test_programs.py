@@ -193,7 +193,9 @@ def test_sparse_weights_have_their_dense_shape():
     )
     weights.shape = [2, 3]
     model.returns(model.op("DENSIFY", weights))
-    assert outputs(agree(model)) == ["float32[2, 3]"]
+    graph = infer(model)
+    assert loco.type_of(graph.outputs[0]).dims == (2, 3)
+    assert loco.type_of(graph.outputs[0]).items == (1, 0, 0, 0, 0, 2)
 
 
 def test_state_fixes_the_batch_of_a_recurrent_layer():

@@ -273,6 +273,7 @@ def test_subgraphs_cannot_recurse_or_explode():
 def test_the_manual_lists_every_builtin_that_has_no_rule():
     manual = (Path(__file__).parents[4] / "docs" / "tflite.md").read_text(encoding="utf-8")
     classes = {name.upper() for name in tflite.TFLITE.ops} - {"CUSTOM"}
+    classes.add("STABLEHLOCASE")  # it is read as other nodes
     names = [name for name in vars(schema.BuiltinOperator) if name.isupper()]
     missing = [name for name in names if name.replace("_", "") not in classes]
     assert f"{len(names) - len(missing)} of TFLite's" in manual

@@ -379,9 +379,14 @@ def test_every_op_has_a_rule_and_a_test():
         *("VarHandle", "ReadVariable", "AssignVariable"),
         *("Hashtable", "HashtableFind", "HashtableImport", "HashtableSize"),
         *("InstanceNorm", "RmsNorm", "RoPE", "BCQFullyConnected", "BCQGather"),
+        *("ReduceWindow", *[name for name in TFLITE.ops if name.startswith("Stablehlo")]),
     }
     assert TFLITE.ops.keys() - tested == elsewhere
-    without_rule = [n for n, c in TFLITE.ops.items() if not TFLiteShapeInferenceRule.method_for(c)]
+    without_rule = [
+        name
+        for name, cls in TFLITE.ops.items()
+        if not (TFLiteShapeInferenceRule.method_for(cls) or cls.schema.has_expansion)
+    ]
     assert sorted(without_rule) == ["Const", "QuantizedInput"]  # the engine knows their bases
 
 

@@ -73,8 +73,9 @@ class Lowering:
             for node in reversed(pending):
                 if node.graph is None:
                     graph.load(_rewired(node, new))
-            _keep(graph, [*interface, *[new.get(value, value) for value in idle]])
-            graph.reorder(interface)
+            ends = [new.get(end, end).node for end in interface]
+            _keep(graph, [*ends, *[new.get(value, value) for value in idle]])
+            graph.reorder(ends)
 
     def place(self, builder: Builder, node: Node, wanted: Sequence[bool]) -> Results:
         """Add a node that is in no graph, or what it stands for, where the builder is."""
@@ -96,6 +97,13 @@ class Lowering:
 
     def _admit(self, builder: Builder, pull: Pull) -> Results:
         engine, graph = self._engine, builder._scope.graph
+        if self._supported is None and type(pull) is not Pull:  # a dialect's own kind of input
+            old, pull = pull, Pull(pull.type, name=pull.name, location=pull.location)
+            for annotation in old.annotations.values():
+                pull.annotate(annotation)
+            if old in engine.types:
+                engine.types[pull] = engine.types[old]
+            self.has_changed = True
         graph.load(pull)
         if pull not in engine.types:
             engine.admit_input(pull)
@@ -182,7 +190,7 @@ class Lowering:
 
 
 def _is_foreign(node: Node) -> bool:
-    return node.dialect is not CANONICAL and not isinstance(node, Pull | Push)
+    return node.dialect is not CANONICAL and type(node) not in (Pull, Push)
 
 
 def _template(expansion: Expansion, is_pure: bool) -> _Template:

@@ -19,19 +19,20 @@ One that only moves or picks elements reads `b[self.x]`, and so stays in integer
 """
 
 import enum
-from collections.abc import Iterable, Sequence
-from typing import Any, overload
+from collections.abc import Iterable
+from typing import Any, ClassVar, overload
+
+import numpy as np
 
 import loco
 from loco import (
-    Array,
+    Analysis,
     Builder,
     Context,
     Declined,
     Dialect,
     Dim,
     DType,
-    Evaluation,
     Node,
     Op,
     ShapeError,
@@ -42,6 +43,9 @@ from loco import (
     shapes,
 )
 from loco.dialects.tflite.quantization import PerResult, Quantization, quantization_of
+from loco.ir.interfaces import (
+    ViewOp,
+)
 from loco.symbolic import product
 
 TFLITE = Dialect("tflite")
@@ -82,8 +86,23 @@ class TFLiteNode(Node):
         operand_quantization: That of each operand that is present, or nothing if none has any.
     """
 
+    reads_exactly: ClassVar[bool] = False
+    """Whether LiteRT gives just what the expansion does, even for quantised operands."""
+
     quantization: PerResult = ()
     operand_quantization: PerResult = ()
+
+    @property
+    def is_approximate(self) -> bool:
+        """LiteRT's integer kernels round in ways of their own."""
+        inexact = self.quantization + (() if self.reads_exactly else self.operand_quantization)
+        return any(each and each.is_scaled for each in inexact)
+
+    def is_plain(self, analysis: Analysis) -> bool:
+        activation = getattr(self, "fused_activation_function", Activation.NONE)
+        is_quantized = any(self.quantization) or any(self.operand_quantization)
+        is_retyped = getattr(self, "stored_dtype", None) is not None
+        return activation is Activation.NONE and not is_quantized and not is_retyped
 
     def upgrade(self) -> None:
         """Take the operands' quantisation from their producers, unless the node has it already."""
@@ -110,9 +129,7 @@ class TFLiteNode(Node):
         if operand is None:
             return None
         x, scaling = b[operand], self.scaling(operand)
-        if scaling is None or not x.dtype.is_integer or (x.dtype.bits or 0) >= 32:
-            return x
-        return scaling.dequantize(b, x)
+        return scaling.dequantize(b, x) if scaling and _is_narrow(x.dtype) else x
 
     def real_bias(self, b: Builder, bias: Value, x: Value, weights: Value) -> Var:
         """A bias, flat. An integer one has the scale of the products, whatever the file says."""
@@ -134,28 +151,28 @@ class TFLiteNode(Node):
     def encode(self, b: Builder, y: Var, index: int = 0, dtype: DType | None = None) -> Var:
         """`finish` without the activation, for an op that applies it elsewhere."""
         dtype = dtype or self.result_dtype(b)
-        if not (y.dtype.is_float and dtype.is_integer):
+        scaling = self.result_scaling(index)
+        if y.dtype.is_float and dtype.is_float:
             return y.astype(dtype)
-        if (scaling := self.result_scaling(index)) is None:
-            raise Declined(f"the {dtype} result has no scale")
+        if y.dtype is dtype and not (scaling and _is_narrow(dtype)):
+            return y
+        if scaling is None or not y.dtype.is_float:
+            raise Declined(f"no scales say how {y.dtype} becomes {dtype}")
         return scaling.quantize(b, y, dtype)
 
     def result_dtype(self, b: Builder) -> DType:
         """The op's `dtype`, or failing that the dtype of its `x`."""
-        if getattr(self, "stored_dtype", None):
-            raise Declined("LiteRT leaves the bytes of one dtype in a tensor of another")
+        self.decline_if_retyped()
         return getattr(self, "dtype", None) or b[getattr(self, "x", self.operands[0])].dtype
 
-    def compute(self, run: Evaluation) -> Array | Sequence[Array]:
-        if any(each and (each.scale or each.blocks) for each in self.quantization):
-            raise Declined("elements alone would lose their quantisation")
+    def decline_if_retyped(self) -> None:
+        """For an expansion that does not end in `finish`."""
         if getattr(self, "stored_dtype", None):
             raise Declined("LiteRT leaves the bytes of one dtype in a tensor of another")
-        return self.compute_plain(run)
 
-    def compute_plain(self, run: Evaluation) -> Array | Sequence[Array]:
-        """The kernel, for results that are not quantised."""
-        return super().compute(run)
+
+def _is_narrow(dtype: DType) -> bool:
+    return dtype.is_integer and (dtype.bits or 0) < 32
 
 
 @op(TFLITE, family=True)
@@ -178,13 +195,10 @@ class Fused(TFLiteOp):
 
 
 @op(TFLITE, family=True)
-class View(TFLiteOp):
+class View(TFLiteOp, ViewOp):
     """An op that gives the elements of `x`, in the same order, another shape."""
 
     x: Value
-
-    def compute_plain(self, run: Evaluation) -> Array:
-        return run[self.x].reshape(run.shape())
 
 
 def result(node: Any, context: Context, dims: Iterable[Dim] | None) -> TensorType:
@@ -250,9 +264,20 @@ def check_count(context: Context, operand: Value | None, count: Dim, what: str) 
         context.unify(product(dims), count, f"the size of {operand.label} and {what}")
 
 
-def unscaled(run: Evaluation, operand: Value) -> Array:
-    """The operand's elements, if they are sure to mean what they say and not to be quantised."""
-    dtype = run.tensor(operand).dtype
-    if dtype is None or (dtype.is_integer and (dtype.bits or 0) < 32):
-        raise Declined("the elements may be quantised")
-    return run[operand]
+def scalar(b: Builder, operand: Value) -> Var:
+    """An operand that has one element, under any shape."""
+    return b.reshape(b[operand], ())
+
+
+def reinterpreted(b: Builder, x: Var, dtype: DType) -> Var:
+    """The same bytes as another dtype. The parts of the wider lie along a last axis, low first."""
+    have, want = x.dtype.bits, dtype.bits
+    if have is None or want is None or min(have, want) < 8 or max(have, want) > 64:
+        raise Declined(f"{x.dtype} cannot be read as {dtype}")
+    if have == want:
+        return b.bitcast(x, dtype)
+    bits, whole = b.bitcast(x, f"uint{have}"), f"uint{max(have, want)}"
+    shifts = np.arange(0, max(have, want), min(have, want), dtype=whole)
+    if have > want:
+        return b.bitcast((bits[..., None] >> shifts).astype(f"uint{want}"), dtype)
+    return b.bitcast(b.sum(bits.astype(whole) << shifts, axis=-1, dtype=whole), dtype)

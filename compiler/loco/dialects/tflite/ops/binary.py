@@ -1,19 +1,18 @@
 """Elementwise ops of several operands."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import loco
 from loco import (
-    Array,
+    Analysis,
+    Builder,
     Context,
-    Declined,
     DType,
-    Evaluation,
     Results,
     Value,
-    kernels,
+    Var,
     op,
     shapes,
 )
@@ -23,23 +22,24 @@ from loco.dialects.tflite.ops.base import (
     TFLiteOp,
     Unary,
     result,
-    unscaled,
+)
+from loco.ir.interfaces import (
+    CommutativeOp,
+    ElementwiseOp,
 )
 from loco.symbolic import unequal
 
 
 @op(TFLITE, family=True)
-class Binary(TFLiteOp):
+class Binary(TFLiteOp, ElementwiseOp):
     """An op whose two operands share a dtype and broadcast."""
 
-    kernel: ClassVar[kernels.Elementwise | None] = None
+    function: ClassVar[Callable[[Builder, Var, Var], Var]]
     x: Value
     y: Value
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        if self.kernel is None:
-            raise Declined(f"{type(self).__name__} has no kernel")
-        return self.kernel(run.reasoner, unscaled(run, self.x), unscaled(run, self.y))
+    def expand(self, b: Builder) -> Var:
+        return self.finish(b, type(self).function(b, self.real(b, self.x), self.real(b, self.y)))
 
 
 @op(TFLITE, family=True)
@@ -47,13 +47,6 @@ class Arithmetic(Binary):
     """A binary op that may apply an activation to its result."""
 
     fused_activation_function: Activation = Activation.NONE
-
-    def compute_plain(self, run: Evaluation) -> Array:
-        if self.fused_activation_function not in (Activation.NONE, Activation.RELU):
-            raise Declined("the activation has no kernel")
-        value = super().compute_plain(run)
-        is_rectified = self.fused_activation_function is Activation.RELU
-        return kernels.relu(run.reasoner, value) if is_rectified else value
 
 
 @op(TFLITE, family=True)
@@ -63,155 +56,181 @@ class Predicate(Binary):
     dtype: ClassVar[DType] = loco.bool_
 
 
+@op(TFLITE, family=True)
+class Extreme(Binary, CommutativeOp):
+    """A binary op that picks one of two stored elements, whatever they stand for."""
+
+    def expand(self, b: Builder) -> Var:
+        return type(self).function(b, b[self.x], b[self.y])
+
+
 @op(TFLITE)
-class Add(Arithmetic):
-    kernel = kernels.add
+class Add(Arithmetic, CommutativeOp):
+    function = Builder.add
+    neutral = 0
     pot_scale_int16: bool = True
 
 
 @op(TFLITE)
 class Sub(Arithmetic):
-    kernel = kernels.subtract
+    function = Builder.subtract
+    neutral = 0
     pot_scale_int16: bool = True
 
 
 @op(TFLITE)
-class Mul(Arithmetic):
-    kernel = kernels.multiply
+class Mul(Arithmetic, CommutativeOp):
+    function = Builder.multiply
+    neutral = 1
     dtype: DType | None = None
-
-    def compute_plain(self, run: Evaluation) -> Array:
-        if run.dtype() is not run.tensor(self.x).dtype:
-            raise Declined("only a quantised product changes its dtype")
-        return super().compute_plain(run)
 
 
 @op(TFLITE)
 class Div(Arithmetic):
-    kernel = kernels.divide
+    function = Builder.truncating_divide
+    neutral = 1
 
 
 @op(TFLITE)
 class FloorDiv(Binary):
-    kernel = kernels.floor_divide
+    function = Builder.floor_divide
 
 
 @op(TFLITE)
 class FloorMod(Binary):
-    kernel = kernels.floor_mod
+    function = Builder.remainder
 
 
 @op(TFLITE)
-class Maximum(Binary):
-    kernel = kernels.maximum
+class Maximum(Extreme):
+    function = Builder.maximum
 
 
 @op(TFLITE)
-class Minimum(Binary):
-    kernel = kernels.minimum
+class Minimum(Extreme):
+    function = Builder.minimum
 
 
 @op(TFLITE)
 class Pow(Binary):
-    kernel = kernels.power
+    function = Builder.pow
+    neutral = 1
 
 
 @op(TFLITE)
 class Atan2(Binary):
     """The one binary op that does not broadcast: its result has the shape of `x`."""
 
+    def expand(self, b: Builder) -> Var:
+        x, y = b[self.x], b[self.y]
+        if x.shape != y.shape:  # the elements pair up by their flat positions
+            y = b.reshape(b.reshape(y, (y.size,))[: x.size], x.shape)
+        return b.atan2(x, y)
+
+    def is_plain(self, analysis: Analysis) -> bool:
+        return False
+
 
 @op(TFLITE)
-class BitwiseXor(Binary):
-    pass
+class BitwiseXor(Binary, CommutativeOp):
+    function = Builder.bitwise_xor
 
 
 @op(TFLITE)
-class PRelu(Unary):
+class PRelu(Unary, ElementwiseOp):
     alpha: Value
+
+    def expand(self, b: Builder) -> Var:
+        x = self.real(b, self.x)
+        return self.finish(b, b.where(x >= 0, x, x * self.real(b, self.alpha)))
 
 
 @op(TFLITE)
 class RightShift(Binary):
-    pass
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        return x >> b.clip(b[self.y], 0, (x.dtype.bits or 1) - 1)
 
 
 @op(TFLITE)
-class SquaredDifference(Binary):
-    pass
+class SquaredDifference(Binary, CommutativeOp):
+    def expand(self, b: Builder) -> Var:
+        return self.finish(b, b.square(self.real(b, self.x) - self.real(b, self.y)))
 
 
 @op(TFLITE)
-class Equal(Predicate):
-    kernel = kernels.equal
+class Equal(Predicate, CommutativeOp):
+    function = Builder.equal
 
 
 @op(TFLITE)
 class Greater(Predicate):
-    kernel = kernels.greater
+    function = Builder.greater
 
 
 @op(TFLITE)
 class GreaterEqual(Predicate):
-    kernel = kernels.greater_equal
+    function = Builder.greater_equal
 
 
 @op(TFLITE)
 class Less(Predicate):
-    kernel = kernels.less
+    function = Builder.less
 
 
 @op(TFLITE)
 class LessEqual(Predicate):
-    kernel = kernels.less_equal
+    function = Builder.less_equal
 
 
 @op(TFLITE)
-class LogicalAnd(Predicate):
-    kernel = kernels.logical_and
+class LogicalAnd(Predicate, CommutativeOp):
+    function = Builder.logical_and
 
 
 @op(TFLITE)
-class LogicalOr(Predicate):
-    kernel = kernels.logical_or
+class LogicalOr(Predicate, CommutativeOp):
+    function = Builder.logical_or
 
 
 @op(TFLITE)
-class NotEqual(Predicate):
-    kernel = kernels.not_equal
+class NotEqual(Predicate, CommutativeOp):
+    function = Builder.not_equal
 
 
 @op(TFLITE)
-class AddN(TFLiteOp):
+class AddN(TFLiteOp, CommutativeOp, ElementwiseOp):
     terms: Sequence[Value]
 
     @property
     def x(self) -> Value:
         return self.terms[0]
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        add = functools.partial(kernels.add, run.reasoner)
-        return functools.reduce(add, [unscaled(run, term) for term in self.terms])
+    def expand(self, b: Builder) -> Var:
+        return self.finish(b, functools.reduce(b.add, [self.real(b, x) for x in self.terms]))
 
 
 @op(TFLITE)
-class SelectV2(TFLiteOp):
+class SelectV2(TFLiteOp, ElementwiseOp):
     condition: Value
     x: Value
     y: Value
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        return kernels.select(run[self.condition], run[self.x], run[self.y])
+    def expand(self, b: Builder) -> Var:
+        return b.where(b[self.condition], b[self.x], b[self.y])
 
 
 @op(TFLITE)
 class Select(SelectV2):
     """`x` and `y` have one shape. The condition has it too, or picks rows, or is a scalar."""
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        condition, x = run[self.condition], run[self.x]
-        aligned = condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim))
-        return kernels.select(aligned, x, run[self.y]).reshape(run.shape())
+    def expand(self, b: Builder) -> Var:
+        [type_], condition, x = b.results_of(self), b[self.condition], b[self.x]
+        rows = b.expand_dims(condition, range(condition.ndim, x.ndim))
+        return b.reshape(b.where(rows, x, b[self.y]), type_.dims)
+
+    def is_plain(self, analysis: Analysis) -> bool:
+        return False  # its condition does not broadcast from the right
 
 
 class BinaryRules(loco.ShapeInferenceRule, dialect=TFLITE):

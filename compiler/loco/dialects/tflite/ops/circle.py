@@ -4,7 +4,17 @@ import enum
 from typing import ClassVar
 
 import loco
-from loco import Context, Dim, DType, Results, Value, op, shapes
+from loco import (
+    Builder,
+    Context,
+    Dim,
+    DType,
+    Results,
+    Value,
+    Var,
+    op,
+    shapes,
+)
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Activation,
@@ -24,12 +34,26 @@ class InstanceNorm(Unary):
     epsilon: float = 0.0
     fused_activation_function: Activation = Activation.NONE
 
+    def expand(self, b: Builder) -> Var:
+        x = self.real(b, self.x)
+        channels = 1 if x.ndim == 3 else -1  # only images have them last
+        gamma, beta = (self.real(b, weights) for weights in (self.gamma, self.beta))
+        gamma, beta = (
+            b.broadcast_to(b.reshape(v, (v.size,)), [x.shape[channels]]) for v in (gamma, beta)
+        )
+        y = b.group_norm(b.moveaxis(x, channels, 1), gamma, beta, groups=None, epsilon=self.epsilon)
+        return self.finish(b, b.moveaxis(y, 1, channels))
+
 
 @op(TFLITE)
 class RmsNorm(Unary):
     gamma: Value
     beta: Value | None = None
     epsilon: float = 0.0
+
+    def expand(self, b: Builder) -> Var:
+        y = b.rms_norm(self.real(b, self.x), self.real(b, self.gamma), epsilon=self.epsilon)
+        return self.finish(b, y if self.beta is None else y + self.real(b, self.beta))
 
 
 class RopeMode(enum.Enum):
@@ -44,6 +68,15 @@ class RoPE(Unary):
     sin_table: Value
     cos_table: Value
     mode: RopeMode = RopeMode.GPT_NEOX
+
+    def expand(self, b: Builder) -> Var:
+        x, sin, cos = (self.real(b, operand) for operand in self.operands)
+        if self.mode is RopeMode.GPT_NEOX:
+            first, second = b.split(x, 2, axis=-1)
+            turned = b.concat([-second, first], axis=-1)
+        else:
+            turned = b.reshape(b.stack([-x[..., 1::2], x[..., ::2]], axis=-1), x.shape)
+        return self.finish(b, x * cos + turned * sin)
 
 
 @op(TFLITE)

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 
 import loco
-from loco import Context, Graph, Results, Value, op
-from loco.dialects.tflite.ops.base import TFLITE, TFLiteNode
+from loco import Builder, Context, Expanded, Graph, Results, Value, Var, op
+from loco.dialects.tflite.ops.base import TFLITE, TFLiteNode, scalar
 from loco.inference import infer_if, infer_while
+from loco.ir.interfaces import (
+    BranchOp,
+)
 
 
 @op(TFLITE)
-class If(TFLiteNode):
+class If(TFLiteNode, BranchOp):
     condition: Value
     arguments: Sequence[Value]
     then_subgraph: Graph
@@ -18,6 +21,14 @@ class If(TFLiteNode):
     @property
     def result_count(self) -> int:
         return len(self.then_subgraph.outputs)
+
+    def expand(self, b: Builder) -> Expanded:
+        arguments = [b[value] for value in self.arguments]
+        return b.cond(
+            scalar(b, self.condition),
+            lambda: b.inline(self.then_subgraph, arguments),
+            lambda: b.inline(self.else_subgraph, arguments),
+        )
 
 
 @op(TFLITE)
@@ -29,6 +40,14 @@ class While(TFLiteNode):
     @property
     def result_count(self) -> int:
         return len(self.initial)
+
+    def expand(self, b: Builder) -> Expanded:
+        final: list[Var] = b.while_loop(
+            lambda state: b.reshape(b.inline(self.cond_subgraph, state)[0], ()),
+            lambda state: b.inline(self.body_subgraph, state),
+            [b[value] for value in self.initial],
+        )
+        return final
 
 
 @op(TFLITE)
@@ -44,6 +63,9 @@ class StablehloComposite(TFLiteNode):
     @property
     def result_count(self) -> int:
         return len(self.decomposition_subgraph.outputs)
+
+    def expand(self, b: Builder) -> Expanded:
+        return b.inline(self.decomposition_subgraph, [b[value] for value in self.arguments])
 
 
 @op(TFLITE, results=0)

@@ -1,19 +1,17 @@
 """Gathers and scatters."""
 
-import numpy as np
-
 import loco
 from loco import (
-    Array,
+    Builder,
     Context,
     Declined,
     Dim,
     DType,
-    Evaluation,
+    Expanded,
     Results,
     TensorType,
     Value,
-    kernels,
+    Var,
     op,
     shapes,
 )
@@ -23,6 +21,7 @@ from loco.dialects.tflite.ops.base import (
     TFLiteOp,
     dims_of_rank_from,
     result,
+    scalar,
     sizes,
 )
 
@@ -37,18 +36,26 @@ class Gather(TFLiteOp):
     batch_dims: int = 0
     dtype: DType | None = None
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        if self.batch_dims:
-            raise Declined("a batched gather has no kernel")
-        if not run[self.x].size:  # its indices may be anything
-            return np.zeros(run.shape(), run.dtype().numpy)
-        return kernels.take(run[self.x], run[self.indices], self.axis)
+    def expand(self, b: Builder) -> Var:
+        [type_], x, indices = b.results_of(self), b[self.x], b[self.indices]
+        if 0 in x.shape:  # the indices may be anything
+            return b.zeros(type_.dims, dtype=x.dtype)
+        batch = self.batch_dims + indices.ndim * (self.batch_dims < 0)
+        axis = shapes.normalize_axis(self.axis, x.ndim)
+        if not batch:
+            return b.take(x, indices, axis=axis)
+        picked = b.gather_nd(b.moveaxis(x, axis, batch), indices[..., None], batch_dims=batch)
+        own = range(batch, indices.ndim)
+        return b.moveaxis(picked, own, [at + axis - batch for at in own])
 
 
 @op(TFLITE)
 class GatherND(TFLiteOp):
     x: Value
     indices: Value
+
+    def expand(self, b: Builder) -> Var:
+        return b.gather_nd(b[self.x], b[self.indices])
 
 
 @op(TFLITE)
@@ -59,6 +66,11 @@ class EmbeddingLookup(TFLiteOp):
     x: Value
     dtype: DType | None = None
 
+    def expand(self, b: Builder) -> Var:
+        is_decoded = self.result_dtype(b) is not b[self.x].dtype
+        rows = b.take(self.real(b, self.x) if is_decoded else b[self.x], b[self.ids], axis=0)
+        return self.finish(b, rows) if is_decoded else rows
+
 
 @op(TFLITE, results=2)
 class HashtableLookup(TFLiteNode):
@@ -68,12 +80,25 @@ class HashtableLookup(TFLiteNode):
     keys: Value
     x: Value
 
+    def expand(self, b: Builder) -> Expanded:
+        x, matches = b[self.x], b[self.lookups][:, None] == b[self.keys]
+        is_found, rows = b.any(matches, axis=1), b.take(x, b.argmax(matches, axis=1), axis=0)
+        is_kept = b.expand_dims(is_found, range(1, x.ndim))
+        return b.where(is_kept, rows, b.asarray(0, x.dtype)), is_found.astype(loco.uint8)
+
 
 @op(TFLITE)
 class ScatterND(TFLiteOp):
     indices: Value
     x: Value
     shape: Value
+
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        zeros = b.zeros(b[self.shape], dtype=x.dtype)
+        return b.scatter_nd(
+            zeros, b[self.indices], x, combine="max" if x.dtype is loco.bool_ else "add"
+        )
 
 
 @op(TFLITE)
@@ -83,6 +108,12 @@ class SparseToDense(TFLiteOp):
     x: Value
     default_value: Value
     validate_indices: bool = False
+
+    def expand(self, b: Builder) -> Var:
+        indices = b[self.indices]
+        indices = indices if indices.ndim == 2 else b.reshape(indices, (indices.size, 1))
+        dense = b.full(b[self.shape], scalar(b, self.default_value))
+        return b.scatter_nd(dense, indices, b.broadcast_to(b[self.x], indices.shape[:1]))
 
 
 @op(TFLITE)
@@ -95,6 +126,15 @@ class OneHot(TFLiteOp):
     off_value: Value
     axis: int = 0
 
+    def expand(self, b: Builder) -> Var:
+        indices, depth = b[self.indices], b[self.depth]
+        if depth.dtype.is_float:
+            raise Declined("LiteRT takes a float's bytes for an integer's")
+        axis = shapes.normalize_axis(self.axis, indices.ndim + 1)
+        classes = b.expand_dims(b.arange(*b.sizes(depth)), range(1, indices.ndim + 1 - axis))
+        is_hot = b.expand_dims(indices, axis) == classes
+        return b.where(is_hot, scalar(b, self.x), scalar(b, self.off_value))
+
 
 class IndexingRules(loco.ShapeInferenceRule, dialect=TFLITE):
     def visit_Gather(self, node: Gather, context: Context) -> Results:
@@ -104,10 +144,6 @@ class IndexingRules(loco.ShapeInferenceRule, dialect=TFLITE):
         if all(context.proves(dim >= 1) for dim in shapes.with_dim(dims, node.axis, 1)):
             _check_indices(context, node.indices, dims[node.axis])  # LiteRT skips empty slices
         return TensorType(context.dtype(node.x) or node.dtype, gathered)
-
-    def visit_GatherND(self, node: GatherND, context: Context) -> Results:
-        dims = shapes.gather_nd(context, context.dims(node.x), context.dims(node.indices))
-        return result(node, context, dims)
 
     def visit_EmbeddingLookup(self, node: EmbeddingLookup, context: Context) -> Results:
         rows, *rest = dims_of_rank_from(context, node.x, 2)

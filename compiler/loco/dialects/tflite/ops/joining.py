@@ -2,10 +2,20 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 import loco
-from loco import Array, Context, Declined, Evaluation, Results, TensorType, Value, op, shapes
+from loco import (
+    Analysis,
+    Builder,
+    Context,
+    Declined,
+    Expanded,
+    Results,
+    TensorType,
+    Value,
+    Var,
+    op,
+    shapes,
+)
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Activation,
@@ -14,9 +24,11 @@ from loco.dialects.tflite.ops.base import (
     axis_in,
     result,
     size_or_rest,
-    unscaled,
 )
-from loco.symbolic import total
+from loco.ir.interfaces import (
+    ConcatOp,
+)
+from loco.symbolic import minimum, total
 
 
 @op(TFLITE, family=True)
@@ -32,22 +44,34 @@ class Joining(TFLiteOp):
 
 
 @op(TFLITE)
-class Concatenation(Joining):
+class Concatenation(Joining, ConcatOp):
     """Scalars, joined along axis 0, make a vector."""
 
     fused_activation_function: Activation = Activation.NONE
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        if any(run.tensor(part).dtype is not run.dtype() for part in self.parts):
+    def expand(self, b: Builder) -> Var:
+        if len({b[part].dtype for part in self.parts}) > 1:
             raise Declined("LiteRT copies the bytes of scalars, whatever their dtypes")
-        parts = [np.atleast_1d(unscaled(run, part)) for part in self.parts]
-        return np.concatenate(parts, self.axis)
+        join = b.concat if b[self.x].ndim else b.stack
+        is_alike = all(self._is_like_result(part) for part in self.parts)
+        if is_alike and self.fused_activation_function is Activation.NONE:
+            return join([b[part] for part in self.parts], axis=self.axis)
+        return self.finish(b, join([self.real(b, part) for part in self.parts], axis=self.axis))
+
+    def is_plain(self, analysis: Analysis) -> bool:
+        return super().is_plain(analysis) and analysis.tensor(self.x).rank > 0
+
+    def _is_like_result(self, part: Value) -> bool:
+        ours, theirs = self.result_scaling(), self.scaling(part)
+        if ours is None or theirs is None:
+            return True
+        return (ours.scale, ours.zero_point) == (theirs.scale, theirs.zero_point)
 
 
 @op(TFLITE)
 class Pack(Joining):
-    def compute_plain(self, run: Evaluation) -> Array:
-        return np.stack([run[part] for part in self.parts], self.axis)
+    def expand(self, b: Builder) -> Var:
+        return b.stack([b[part] for part in self.parts], axis=self.axis)
 
 
 @op(TFLITE)
@@ -60,8 +84,11 @@ class Unpack(TFLiteNode):
     def result_count(self) -> int:
         return self.num
 
-    def compute_plain(self, run: Evaluation) -> list[Array]:
-        return [part.reshape(run.shape()) for part in np.split(run[self.x], self.num, self.axis)]
+    def expand(self, b: Builder) -> Expanded:
+        x = b[self.x]
+        axis = shapes.normalize_axis(self.axis, x.ndim)
+        b.reasoner.unify(x.shape[axis], self.num, "the axis and the number of results")
+        return [b.take(x, position, axis=axis) for position in range(self.num)]
 
 
 @op(TFLITE, family=True, kw_only=True)
@@ -74,19 +101,15 @@ class Splitting(TFLiteNode):
     def result_count(self) -> int:
         return self.num_splits
 
-    def _pieces(self, run: Evaluation, x: Value, axis: Value) -> list[Array]:
-        position = run.ints(axis)[0]
-        ends = np.cumsum([run.shape(piece)[position] for piece in range(self.num_splits)])
-        return np.split(run[x], ends[:-1], position)
-
 
 @op(TFLITE)
 class Split(Splitting):
     axis: Value
     x: Value
 
-    def compute_plain(self, run: Evaluation) -> list[Array]:
-        return self._pieces(run, self.x, self.axis)
+    def expand(self, b: Builder) -> Expanded:
+        x = b[self.x]
+        return b.split(x, self.num_splits, axis=_split_axis(b.reasoner, self.axis, x.ndim))
 
 
 @op(TFLITE)
@@ -97,8 +120,13 @@ class SplitV(Splitting):
     size_splits: Value
     axis: Value
 
-    def compute_plain(self, run: Evaluation) -> list[Array]:
-        return self._pieces(run, self.x, self.axis)
+    def expand(self, b: Builder) -> Expanded:
+        x, given = b[self.x], b.sizes(b[self.size_splits])
+        axis = _split_axis(b.reasoner, self.axis, x.ndim)
+        b.reasoner.unify(len(given), self.num_splits, "the numbers of sizes and of results")
+        lacking = x.shape[axis] - total(given)
+        pieces = [size - b.reasoner.simplify(minimum(size, 0)) * lacking for size in given]
+        return b.split(x, pieces, axis=axis)
 
 
 class JoiningRules(loco.ShapeInferenceRule, dialect=TFLITE):
@@ -109,18 +137,6 @@ class JoiningRules(loco.ShapeInferenceRule, dialect=TFLITE):
         join = shapes.stack if isinstance(node, Pack) else shapes.concat
         dims = join(context, parts, node.axis)
         return TensorType(context.dtype(*node.parts), dims)
-
-    def visit_Unpack(self, node: Unpack, context: Context) -> Results:
-        dims = context.dims(node.x)
-        axis = shapes.normalize_axis(node.axis, len(dims))
-        context.unify(dims[axis], node.num, "the axis and the number of results")
-        return [result(node, context, shapes.reduce(dims, [axis], keep_dims=False))] * node.num
-
-    def visit_Split(self, node: Split, context: Context) -> Results:
-        dims = context.dims(node.x)
-        axis = _split_axis(context, node.axis, len(dims))
-        size = shapes.divide_evenly(context, dims[axis], node.num_splits)
-        return [result(node, context, shapes.with_dim(dims, axis, size))] * node.num_splits
 
     def visit_SplitV(self, node: SplitV, context: Context) -> Results:
         dims = context.dims(node.x)

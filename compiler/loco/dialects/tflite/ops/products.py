@@ -4,7 +4,18 @@ import enum
 from typing import ClassVar
 
 import loco
-from loco import Context, Dim, DType, Results, Value, op, shapes
+from loco import (
+    Builder,
+    Context,
+    Declined,
+    Dim,
+    DType,
+    Results,
+    Value,
+    Var,
+    op,
+    shapes,
+)
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Fused,
@@ -12,6 +23,7 @@ from loco.dialects.tflite.ops.base import (
     Unary,
     check_count,
     dims_of_rank_from,
+    reinterpreted,
     result,
     sizes,
 )
@@ -39,6 +51,18 @@ class FullyConnected(Fused):
     quantized_bias_type: DType | None = None
     dtype: DType | None = None
 
+    def expand(self, b: Builder) -> Var:
+        if self.weights_format is not WeightsFormat.DEFAULT:
+            raise Declined("the weights are shuffled")
+        [type_], x, weights = b.results_of(self), self.real(b, self.x), self.real(b, self.weights)
+        rows, depth = type_.dims[:-1], weights.shape[1]
+        if not b.proves(equal(x.size, product(rows) * depth)):
+            x = b.reshape(x, (x.size,))[: product(rows) * depth]
+        y = b.reshape(x, (*rows, depth)) @ weights.T
+        if self.bias is not None and depth != 0:
+            y = y + self.real_bias(b, self.bias, self.x, self.weights)
+        return self.finish(b, y)
+
 
 @op(TFLITE)
 class BatchMatMul(TFLiteOp):
@@ -49,15 +73,39 @@ class BatchMatMul(TFLiteOp):
     asymmetric_quantize_inputs: bool = False
     dtype: DType | None = None
 
+    def expand(self, b: Builder) -> Var:
+        if self.dtype is loco.int32 and b[self.x].dtype is loco.int8:  # the sums, not scaled
+            x, y = (self._centered(b, operand) for operand in self.operands)
+        else:
+            x, y = self.real(b, self.x), self.real(b, self.y)
+        return self.finish(b, (x.mT if self.adjoint_lhs else x) @ (y.mT if self.adjoint_rhs else y))
+
+    def _centered(self, b: Builder, operand: Value) -> Var:
+        wide, scaling = b[operand].astype(loco.int32), self.scaling(operand)
+        return wide - scaling.zero_point[0] if scaling and scaling.zero_point else wide
+
 
 @op(TFLITE)
 class MatrixDiag(TFLiteOp):
     x: Value
 
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        size = dims_of_rank_from(b.reasoner, self.x, 1)[-1]
+        return b.where(b.eye(size, dtype=loco.bool_), x[..., None], b.asarray(0, x.dtype))
+
 
 @op(TFLITE)
 class MatrixSetDiag(Unary):
     diagonal: Value
+
+    def expand(self, b: Builder) -> Var:
+        x, diagonal = b[self.x], b[self.diagonal]
+        *_, rows, columns = dims_of_rank_from(b.reasoner, self.x, 2)
+        widths = [*[(0, 0)] * (diagonal.ndim - 1), (0, columns - diagonal.shape[-1])]
+        return b.where(
+            b.eye(rows, columns, dtype=loco.bool_), b.pad(diagonal, widths)[..., None, :], x
+        )
 
 
 @op(TFLITE)
@@ -65,6 +113,12 @@ class RFFT2D(TFLiteOp):
     dtype: ClassVar[DType] = loco.complex64
     x: Value
     fft_length: Value
+
+    def expand(self, b: Builder) -> Var:
+        b.results_of(self)  # for what the rule requires
+        height, width = b.sizes(b[self.fft_length])
+        rows = b.rfft(b[self.x][..., None], n=width)
+        return reinterpreted(b, b.fft(rows, n=height, axis=-3), self.dtype)
 
 
 class ProductRules(loco.ShapeInferenceRule, dialect=TFLITE):
@@ -83,10 +137,6 @@ class ProductRules(loco.ShapeInferenceRule, dialect=TFLITE):
         left = shapes.swap_last_axes(dims_of_rank_from(context, node.x, 2), node.adjoint_lhs)
         right = shapes.swap_last_axes(dims_of_rank_from(context, node.y, 2), node.adjoint_rhs)
         return result(node, context, shapes.matmul(context, left, right))
-
-    def visit_MatrixDiag(self, node: MatrixDiag, context: Context) -> Results:
-        dims = dims_of_rank_from(context, node.x, 1)
-        return result(node, context, [*dims, dims[-1]])
 
     def visit_RFFT2D(self, node: RFFT2D, context: Context) -> Results:
         *batch, _, _ = dims_of_rank_from(context, node.x, 2)

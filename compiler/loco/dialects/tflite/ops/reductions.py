@@ -1,19 +1,18 @@
 """Ops that reduce, rank or count along axes."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import loco
 from loco import (
-    Array,
+    Builder,
     Context,
-    Declined,
     DType,
-    Evaluation,
+    Expanded,
     Results,
     ShapeError,
     TensorType,
     Value,
-    kernels,
+    Var,
     op,
     shapes,
 )
@@ -25,7 +24,6 @@ from loco.dialects.tflite.ops.base import (
     dims_of_rank_from,
     result,
     sizes,
-    unscaled,
 )
 from loco.symbolic import maximum, minimum, product
 
@@ -34,53 +32,71 @@ from loco.symbolic import maximum, minimum, product
 class Reduction(TFLiteOp):
     """A fold over `axes`, which may repeat. With no axes it changes nothing."""
 
-    kernel: ClassVar[kernels.Elementwise | None] = None
     x: Value
     axes: Value
     keep_dims: bool = False
     stored_dtype: DType | None = None
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        if self.kernel is None:
-            raise Declined(f"{type(self).__name__} has no kernel")
-        x = unscaled(run, self.x)
-        axes = sorted({axis % x.ndim for axis in run.ints(self.axes) if x.ndim})
-        return self.kernel.reduce(run.reasoner, x, tuple(axes)).reshape(run.shape())
+    def expand(self, b: Builder) -> Var:
+        self.decline_if_retyped()
+        rank = b[self.x].ndim
+        axes = {
+            shapes.normalize_axis(axis, rank) for axis in (b.ints(b[self.axes]) if rank else ())
+        }
+        return self.fold(b, sorted(axes))
+
+    def fold(self, b: Builder, axes: list[int]) -> Var:
+        """The result, given each axis once."""
+        raise NotImplementedError
 
 
 @op(TFLITE)
 class Mean(Reduction):
-    pass
+    def fold(self, b: Builder, axes: list[int]) -> Var:
+        x = self.real(b, self.x)
+        if x.dtype.is_float:
+            return self.finish(b, b.mean(x, axis=axes, keepdims=self.keep_dims))
+        sums = b.sum(x, axis=axes, dtype=loco.int64, keepdims=self.keep_dims)
+        count = maximum(product([x.shape[axis] for axis in axes]), 1)
+        return self.finish(b, b.truncating_divide(sums, count).astype(x.dtype))
 
 
 @op(TFLITE)
 class Sum(Reduction):
-    kernel = kernels.add
+    def fold(self, b: Builder, axes: list[int]) -> Var:
+        x = self.real(b, self.x)
+        return self.finish(b, b.sum(x, axis=axes, dtype=x.dtype, keepdims=self.keep_dims))
 
 
 @op(TFLITE)
 class ReduceProd(Reduction):
-    kernel = kernels.multiply
+    def fold(self, b: Builder, axes: list[int]) -> Var:
+        x = self.real(b, self.x)
+        return self.finish(b, b.prod(x, axis=axes, dtype=x.dtype, keepdims=self.keep_dims))
 
 
 @op(TFLITE)
 class ReduceMax(Reduction):
-    kernel = kernels.maximum
+    def fold(self, b: Builder, axes: list[int]) -> Var:
+        return b.max(b[self.x], axis=axes, keepdims=self.keep_dims)
 
 
 @op(TFLITE)
 class ReduceMin(Reduction):
-    kernel = kernels.minimum
+    def fold(self, b: Builder, axes: list[int]) -> Var:
+        return b.min(b[self.x], axis=axes, keepdims=self.keep_dims)
 
 
 @op(TFLITE)
 class ReduceAll(Reduction):
-    kernel = kernels.logical_and
+    def fold(self, b: Builder, axes: list[int]) -> Var:
+        return b.all(b[self.x], axis=axes, keepdims=self.keep_dims)
 
 
 @op(TFLITE)
 class ReduceAny(Reduction):
-    kernel = kernels.logical_or
+    def fold(self, b: Builder, axes: list[int]) -> Var:
+        return b.any(b[self.x], axis=axes, keepdims=self.keep_dims)
 
 
 @op(TFLITE, family=True)
@@ -90,6 +106,10 @@ class ArgExtreme(TFLiteOp):
     x: Value
     axis: Value
     dtype: DType = loco.int64
+
+    def expand(self, b: Builder) -> Var:
+        x, find = b[self.x], b.argmax if isinstance(self, ArgMax) else b.argmin
+        return find(x, axis=axis_in(b.reasoner, self.axis, x.ndim)).astype(self.dtype)
 
 
 @op(TFLITE)
@@ -110,6 +130,11 @@ class TopKV2(TFLiteNode):
     k: Value
     index_dtype: DType = loco.int32
 
+    def expand(self, b: Builder) -> Expanded:
+        [k] = b.sizes(b[self.k])
+        values, positions = b.top_k(b[self.x], maximum(k, 0))
+        return values, positions.astype(self.index_dtype)
+
 
 @op(TFLITE, results=2)
 class Unique(TFLiteNode):
@@ -117,6 +142,10 @@ class Unique(TFLiteNode):
 
     x: Value
     index_dtype: DType = loco.int32
+
+    def expand(self, b: Builder) -> Expanded:
+        found = b.unique_all(b[self.x], sorted=False)
+        return found.values, found.inverse_indices.astype(self.index_dtype)
 
 
 @op(TFLITE)
@@ -126,6 +155,9 @@ class Where(TFLiteOp):
     dtype: ClassVar[DType] = loco.int64
     condition: Value
 
+    def expand(self, b: Builder) -> Var:
+        return b.argwhere(b[self.condition])
+
 
 @op(TFLITE)
 class SegmentSum(TFLiteOp):
@@ -133,35 +165,54 @@ class SegmentSum(TFLiteOp):
     segment_ids: Value
     stored_dtype: DType | None = None
 
+    def expand(self, b: Builder) -> Var:
+        x, ids = b[self.x], b[self.segment_ids]
+        known = b.reasoner.constant(self.segment_ids)
+        count = b.maximum(b.max(ids), -1) + 1 if known is None else int(known.max(initial=-1)) + 1
+        zeros = b.zeros((count, *x.shape[1:]), dtype=self.result_dtype(b))
+        return b.scatter_nd(zeros, ids[:, None], x, combine="add")
+
 
 @op(TFLITE, family=True)
 class UnsortedSegments(TFLiteOp):
-    """A fold over the slices of `x` that have the same id."""
+    """A fold over the slices of `x` that have the same id. A negative id drops its slice."""
 
+    combine: ClassVar[Literal["add", "mul", "max", "min"]]
     x: Value
     segment_ids: Value
     num_segments: Value
     stored_dtype: DType | None = None
 
+    def expand(self, b: Builder) -> Var:
+        x, ids, dtype = b[self.x], b[self.segment_ids], self.result_dtype(b)
+        [count], limits = (
+            b.sizes(b[self.num_segments]),
+            (b.finfo if dtype.is_float else b.iinfo)(dtype),
+        )
+        start = {"add": 0, "mul": 1, "max": limits.min, "min": limits.max}[self.combine]
+        folds = b.full((count + 1, *x.shape[ids.ndim :]), start, dtype=dtype)  # the last is dropped
+        places = b.where(ids < 0, count, ids)[..., None]
+        return b.scatter_nd(folds, places, x, combine=self.combine)[:count]
+
 
 @op(TFLITE)
 class UnsortedSegmentMax(UnsortedSegments):
-    pass
+    combine = "max"
 
 
 @op(TFLITE)
 class UnsortedSegmentMin(UnsortedSegments):
-    pass
+    combine = "min"
 
 
 @op(TFLITE)
 class UnsortedSegmentProd(UnsortedSegments):
-    pass
+    combine = "mul"
 
 
 @op(TFLITE)
 class UnsortedSegmentSum(UnsortedSegments):
-    pass
+    combine = "add"
 
 
 class ReductionRules(loco.ShapeInferenceRule, dialect=TFLITE):
@@ -192,13 +243,6 @@ class ReductionRules(loco.ShapeInferenceRule, dialect=TFLITE):
         count = context.fresh(0, size)
         context.require(count >= minimum(size, 1))
         return [result(node, context, [count]), TensorType(node.index_dtype, [size])]
-
-    def visit_Where(self, node: Where, context: Context) -> Results:
-        dims = context.tensor(node.condition).known_dims
-        if dims is None:
-            return result(node, context, context.fresh_dims(2))
-        count = context.fresh_for(node.condition, "non-zeros", product(dims))
-        return result(node, context, [count, len(dims)])
 
     def visit_SegmentSum(self, node: SegmentSum, context: Context) -> Results:
         rows, *rest = dims_of_rank_from(context, node.x, 1)

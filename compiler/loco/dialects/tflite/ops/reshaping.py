@@ -2,23 +2,24 @@
 
 import enum
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 import loco
 from loco import (
-    Array,
+    Analysis,
+    Builder,
     Context,
     Declined,
     Dim,
     DType,
-    Evaluation,
     Results,
     ShapeError,
     TensorType,
     Value,
-    kernels,
+    Var,
     op,
     shapes,
 )
@@ -30,9 +31,15 @@ from loco.dialects.tflite.ops.base import (
     axis_in,
     check_count,
     is_misread,
+    reinterpreted,
     result,
+    scalar,
     sizes,
-    unscaled,
+)
+from loco.ir.interfaces import (
+    BroadcastOp,
+    PadOp,
+    TransposeOp,
 )
 from loco.symbolic import any_of, equal, maximum, minimum, product
 
@@ -45,6 +52,28 @@ class Reshape(View):
     new_shape: tuple[int, ...] = ()
     stored_dtype: DType | None = None
 
+    def targets(self, context: Context) -> list[shapes.Dims]:
+        """The sizes that the built-in kernel reads, and those of the delegate if they differ."""
+        # Early converters wrote [0] for a scalar.
+        option: shapes.Dims = () if self.new_shape == (0,) else self.new_shape
+        if self.shape is not None and (shape := context.tensor(self.shape)).dtype is loco.int32:
+            if shape.rank == 1:
+                return [context.values(self.shape)]
+            if shape.rank and set(shape.dims[:-1]) == {1}:  # the delegate takes this for a vector
+                return list(dict.fromkeys([option, context.values(self.shape)]))
+        return [option]
+
+    def expand(self, b: Builder) -> Var:
+        self.decline_if_retyped()
+        x, shape = b[self.x], b[self.shape]
+        target, *others = self.targets(b.reasoner)
+        if others:
+            raise Declined("LiteRT's kernel and its delegate read different shapes")
+        if shape is not None and not all(size == -1 or b.proves(size >= 0) for size in target):
+            return b.reshape(x, shape)
+        dims = x.tensor.known_dims
+        return b.reshape(x, target if dims is None else _reshape(b.reasoner, dims, target))
+
 
 @op(TFLITE)
 class Squeeze(View):
@@ -53,10 +82,21 @@ class Squeeze(View):
     squeeze_dims: tuple[int, ...] = ()
     stored_dtype: DType | None = None
 
+    def expand(self, b: Builder) -> Var:
+        self.decline_if_retyped()
+        x = b[self.x]
+        return b.squeeze(
+            x, sorted({shapes.normalize_axis(a, x.ndim) for a in self.squeeze_dims}) or None
+        )
+
 
 @op(TFLITE)
 class ExpandDims(View):
     axis: Value
+
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        return b.expand_dims(x, axis_in(b.reasoner, self.axis, x.ndim + 1))
 
 
 @op(TFLITE)
@@ -64,26 +104,41 @@ class Bitcast(TFLiteOp):
     x: Value
     dtype: DType
 
+    def expand(self, b: Builder) -> Var:
+        return reinterpreted(b, b[self.x], self.dtype)
+
 
 @op(TFLITE)
-class Transpose(TFLiteOp):
+class Transpose(TFLiteOp, TransposeOp):
     x: Value
     perm: Value
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        x, perm = run[self.x], run.ints(self.perm)
-        if len({axis % x.ndim for axis in perm}) < x.ndim:
-            raise Declined("an axis is named twice")
-        return x.transpose(perm)
+    def expand(self, b: Builder) -> Var:
+        x, perm = b[self.x], b.ints(b[self.perm])
+        if is_misread(b.reasoner, self.perm) or not _is_permutation(perm):
+            raise Declined("LiteRT reads no permutation")
+        return b.permute_dims(x, perm)
+
+    def is_plain(self, analysis: Analysis) -> bool:
+        is_read = analysis.tensor(self.perm).dtype is loco.int32
+        return (
+            super().is_plain(analysis) and is_read and _is_permutation(self.permutation(analysis))
+        )
+
+    def permutation(self, analysis: Analysis) -> Sequence[int]:
+        perm = analysis.constant(self.perm).ravel().tolist()
+        return [shapes.normalize_axis(axis, len(perm)) for axis in perm]
+
+    def permuting(self, permutation: tuple[int, ...], add: Callable[[Any], Any]) -> dict[str, Any]:
+        return {"perm": add(np.array(permutation, np.int32))}
 
 
 @op(TFLITE)
 class ReverseV2(Unary):
     axes: Value
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        x = run[self.x]
-        return np.flip(x, shapes.normalize_axes(run.ints(self.axes), x.ndim))
+    def expand(self, b: Builder) -> Var:
+        return b.flip(b[self.x], axis=b.ints(b[self.axes]))
 
 
 @op(TFLITE)
@@ -92,23 +147,30 @@ class ReverseSequence(Unary):
     seq_dim: int = 0
     batch_dim: int = 0
 
+    def expand(self, b: Builder) -> Var:
+        axes = self.batch_dim, self.seq_dim
+        x, lengths = b.moveaxis(b[self.x], axes, (0, 1)), b[self.seq_lengths][:, None]
+        steps = b.arange(x.shape[1])
+        sources = b.where(steps < lengths, lengths - 1 - steps, steps)
+        return b.moveaxis(b.gather_nd(x, sources[..., None], batch_dims=1), (0, 1), axes)
+
 
 @op(TFLITE)
-class BroadcastTo(TFLiteOp):
+class BroadcastTo(TFLiteOp, BroadcastOp):
     x: Value
     shape: Value
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        return np.broadcast_to(run[self.x], run.shape())
+    def expand(self, b: Builder) -> Var:
+        return b.broadcast_to(b[self.x], b[self.shape])
 
 
 @op(TFLITE)
-class Tile(TFLiteOp):
+class Tile(TFLiteOp, BroadcastOp):
     x: Value
     multiples: Value
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        return np.tile(run[self.x], run.ints(self.multiples))
+    def expand(self, b: Builder) -> Var:
+        return b.tile(b[self.x], b[self.multiples])
 
 
 @op(TFLITE)
@@ -117,23 +179,37 @@ class Dilate(TFLiteOp):
     dilations: Value
     padding_value: Value
 
+    def expand(self, b: Builder) -> Var:
+        return dilated(b, b[self.x], b.sizes(b[self.dilations]), scalar(b, self.padding_value))
+
 
 @op(TFLITE, family=True)
-class Padded(TFLiteOp):
+class Padded(TFLiteOp, PadOp):
     """`paddings` has a row for each axis, with the amounts before and after it."""
 
     x: Value
     paddings: Value
+
+    def amounts(self, analysis: Analysis) -> Sequence[int]:
+        return [*analysis.constant(self.paddings).ravel().tolist()]
+
+    def widths(self, b: Builder) -> list[tuple[Dim, Dim]]:
+        """The amounts before and after each axis."""
+        amounts = shapes.non_negative(b.reasoner, b.sizes(b[self.paddings]))
+        b.reasoner.unify(len(amounts), 2 * b[self.x].ndim, "the amounts and the ends of the axes")
+        return list(zip(amounts[::2], amounts[1::2], strict=True))
 
 
 @op(TFLITE)
 class Pad(Padded):
     constant_value: Value | None = None
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        x = unscaled(run, self.x)
-        fill = np.zeros((), x.dtype) if self.constant_value is None else run[self.constant_value]
-        return kernels.pad(x, run.ints(self.paddings)[::2], run.shape(), fill)
+    def expand(self, b: Builder) -> Var:
+        x, scaling = b[self.x], self.result_scaling()
+        filler = None if self.constant_value is None else scalar(b, self.constant_value)
+        if filler is None and scaling and scaling.zero_point and x.dtype.is_integer:
+            filler = b.asarray(scaling.zero_point[0], x.dtype)
+        return b.pad(x, self.widths(b), constant_values=filler)
 
 
 @op(TFLITE)
@@ -152,33 +228,24 @@ class MirrorMode(enum.Enum):
 class MirrorPad(Padded):
     mode: MirrorMode = MirrorMode.REFLECT
 
+    def expand(self, b: Builder) -> Var:
+        b.results_of(self)  # for what the rule requires
+        is_reflected = self.mode is MirrorMode.REFLECT
+        return b.pad(b[self.x], self.widths(b), "reflect" if is_reflected else "symmetric")
+
 
 class ReshapingRules(loco.ShapeInferenceRule, dialect=TFLITE):
     def visit_Reshape(self, node: Reshape, context: Context) -> Results:
         dims = context.tensor(node.x).known_dims
-        # Early converters wrote [0] for a scalar.
-        target: shapes.Dims = () if node.new_shape == (0,) else node.new_shape
-        if node.shape is not None and (shape := context.tensor(node.shape)).dtype is loco.int32:
-            if shape.rank == 1:
-                target = context.values(node.shape)
-            elif shape.rank and set(shape.dims[:-1]) == {1}:
-                # The default delegate takes this for a vector, and the built-in kernel does not.
-                other = context.values(node.shape)
-                if other != target:
-                    is_ranked = len(other) == len(target)
-                    return _viewed(
-                        node, context, context.fresh_dims(len(target)) if is_ranked else None
-                    )
+        target, *others = node.targets(context)
+        if others:
+            is_ranked = len(others[0]) == len(target)
+            return _viewed(node, context, context.fresh_dims(len(target)) if is_ranked else None)
         return _viewed(node, context, _reshape(context, dims, target))
 
     def visit_Squeeze(self, node: Squeeze, context: Context) -> Results:
         dims = shapes.squeeze(context, context.dims(node.x), node.squeeze_dims or None)
         return _viewed(node, context, dims)
-
-    def visit_ExpandDims(self, node: ExpandDims, context: Context) -> Results:
-        dims = context.dims(node.x)
-        axis = axis_in(context, node.axis, len(dims) + 1)
-        return context.rearranged(node.x, shapes.unsqueeze(dims, [axis]))
 
     def visit_Bitcast(self, node: Bitcast, context: Context) -> Results:
         dims, source = context.dims(node.x), context.dtype(node.x)
@@ -228,6 +295,22 @@ class ReshapingRules(loco.ShapeInferenceRule, dialect=TFLITE):
             fits = equal(amount, 0) | (amount <= dim - int(node.mode is MirrorMode.REFLECT))
             context.require(fits, f"an axis of {dim} cannot mirror {amount} elements")
         return result(node, context, shapes.pad(context, dims, before, after))
+
+
+def dilated(b: Builder, x: Var, steps: Sequence[Dim], filler: Var) -> Var:
+    """The elements of `x`, `steps` apart along each axis, with `filler` between them."""
+    b.reasoner.unify(len(steps), x.ndim, "the numbers of steps and of axes")
+    for axis, (size, step) in enumerate(zip(x.shape, steps, strict=True)):
+        if step != 1:
+            gaps = [(0, step - 1 if at == axis + 1 else 0) for at in range(x.ndim + 1)]
+            spread = b.pad(b.expand_dims(x, axis + 1), gaps, constant_values=filler)
+            spread = b.reshape(spread, shapes.with_dim(x.shape, axis, size * step))
+            x = b.slice_along(spread, axis, 0, maximum((size - 1) * step + 1, 0))
+    return x
+
+
+def _is_permutation(axes: Sequence[int]) -> bool:
+    return len({axis % len(axes) for axis in axes}) == len(axes)
 
 
 def _viewed(node: Reshape | Squeeze, context: Context, dims: shapes.Dims | None) -> TensorType:

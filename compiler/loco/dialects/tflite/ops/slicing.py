@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 import loco
 from loco import (
-    Array,
+    Analysis,
+    Builder,
     Context,
     Declined,
     Dim,
-    Evaluation,
     Results,
     ShapeError,
     Value,
-    kernels,
+    Var,
     op,
     shapes,
 )
@@ -27,24 +25,33 @@ from loco.dialects.tflite.ops.base import (
     result,
     size_or_rest,
 )
-from loco.symbolic import Reasoner, unequal
+from loco.ir.interfaces import (
+    SliceOp,
+)
+from loco.symbolic import Reasoner, maximum, minimum, unequal
 
 
 @op(TFLITE)
-class Slice(TFLiteOp):
+class Slice(TFLiteOp, SliceOp):
     """A `size` of -1 takes the rest of the axis."""
 
     x: Value
     begin: Value
     size: Value
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        spans = enumerate(zip(run.ints(self.begin), run.shape(), strict=True))
-        return kernels.strided(run[self.x], {a: slice(at, at + size) for a, (at, size) in spans})
+    def expand(self, b: Builder) -> Var:
+        b.results_of(self)  # for what the rule requires
+        x, spans = b[self.x], []
+        for dim, start, size in zip(
+            x.shape, b.sizes(b[self.begin]), b.sizes(b[self.size]), strict=True
+        ):
+            stop = start + size - b.reasoner.simplify(minimum(size, 0)) * (dim - start + 1)
+            spans.append(slice(start, None if stop == dim else stop))
+        return x[tuple(spans)]
 
 
 @op(TFLITE)
-class StridedSlice(TFLiteOp):
+class StridedSlice(TFLiteOp, SliceOp):
     """numpy's basic indexing. Bit `i` of each mask is about entry `i` of the three vectors.
 
     With `offset`, each end is a distance from its begin, and is not clamped.
@@ -109,21 +116,39 @@ class StridedSlice(TFLiteOp):
             return 0 if start is None else start
         return slice(start, None if self.end_mask & bit else end, stride)
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        if self.offset:
-            raise Declined("a slice by offsets has no kernel")
-        x, strides = run[self.x], run.ints(self.strides)
-        if any(strides[entry] < 0 for entry in _bits(self.shrink_axis_mask, len(strides))):
+    def expand(self, b: Builder) -> Var:
+        x = b[self.x]
+        begin, end, strides = (
+            b.sizes(b[vector]) for vector in (self.begin, self.end, self.strides)
+        )
+        shrunk = _bits(self.shrink_axis_mask, len(strides))
+        if any(b.proves(strides[entry] < 0) for entry in shrunk):
             raise Declined("LiteRT writes nothing for a single position with a negative stride")
-        index = []
-        vectors = run.ints(self.begin), run.ints(self.end), strides
-        for size, entry in self.subscript(run.reasoner, x.shape, *vectors):
-            if isinstance(entry, int):
-                entry = max(entry + size, 0) if entry < 0 else entry
-                if entry >= size:
-                    raise Declined("LiteRT writes nothing for a position past the end")
-            index.append(entry)
-        return np.asarray(x[(*index, ...)])
+        entries = self.subscript(b.reasoner, x.shape, begin, end, strides)
+        return x[tuple([self._in_numpy(b, size, entry) for size, entry in entries])]
+
+    def _in_numpy(self, b: Builder, size: Dim, entry: Any) -> Any:
+        if entry is None or (isinstance(entry, slice) and not self.offset):
+            return entry
+        if not isinstance(entry, slice):
+            position = maximum(shapes.from_end_if_negative(b.reasoner, entry, size), 0)
+            if b.proves(position >= size):
+                raise Declined("LiteRT writes nothing for a position past the end")
+            return position
+        if not isinstance(entry.step, int):
+            raise Declined("a slice by offsets needs constant strides")
+        start = (0 if entry.step > 0 else -1) if entry.start is None else entry.start
+        start = shapes.from_end_if_negative(b.reasoner, start, size)
+        stop = start + entry.stop
+        if any(map(b.proves, (start < 0, start > size - (entry.step < 0), stop < 0, stop > size))):
+            raise Declined("LiteRT reads past the edge")
+        return slice(start, stop, entry.step)
+
+    def is_plain(self, analysis: Analysis) -> bool:
+        return super().is_plain(analysis) and not (self.offset or self.shrink_axis_mask)
+
+    def keeps_order(self, analysis: Analysis) -> bool:
+        return bool((analysis.constant(self.strides) > 0).all())
 
 
 def _bits(mask: int, count: int) -> list[int]:
@@ -134,6 +159,20 @@ def _bits(mask: int, count: int) -> list[int]:
 class DynamicUpdateSlice(Unary):
     update: Value
     start_indices: Value
+
+    def expand(self, b: Builder) -> Var:
+        b.results_of(self)  # for what the rule requires
+        x, update, starts = b[self.x], b[self.update], b[self.start_indices]
+        if not x.ndim:
+            return update
+        ranges = [
+            b.arange(size) + b.clip(starts[axis], 0, dim - size)
+            for axis, (dim, size) in enumerate(zip(x.shape, update.shape, strict=True))
+        ]
+        partial = [axis for axis in range(x.ndim) if update.shape[axis] != x.shape[axis]]
+        if len(partial) == 1:  # as in a cache of keys and values
+            return b.put(x, ranges[partial[0]], update, axis=partial[0])
+        return b.scatter_nd(x, b.stack(b.meshgrid(*ranges, indexing="ij"), axis=-1), update)
 
 
 class SlicingRules(loco.ShapeInferenceRule, dialect=TFLITE):

@@ -7,6 +7,7 @@ import numpy as np
 import loco
 from loco import (
     Array,
+    Builder,
     Context,
     Dim,
     DType,
@@ -14,12 +15,14 @@ from loco import (
     Results,
     TensorType,
     Value,
+    Var,
     kernels,
     op,
     shapes,
 )
-from loco.dialects.tflite.ops.base import TFLITE, TFLiteOp, check_count, result, sizes
+from loco.dialects.tflite.ops.base import TFLITE, TFLiteOp, check_count, result, scalar, sizes
 from loco.dialects.tflite.quantization import PerResult
+from loco.symbolic import maximum
 
 
 @op(TFLITE, kw_only=True)
@@ -31,7 +34,7 @@ class QuantizedInput(loco.Pull):
 
 @op(TFLITE, kw_only=True)
 class Const(loco.Literal):
-    """A stored tensor. Its data is missing if it is sparse, compressed or in another file."""
+    """A stored tensor. Its data is missing if it is compressed or in another file."""
 
     quantization: PerResult = ()
 
@@ -47,20 +50,28 @@ class BlockConst(TFLiteOp):
 
 @op(TFLITE)
 class Shape(TFLiteOp):
+    reads_exactly = True
     x: Value
     dtype: DType = loco.int32
 
-    def compute_plain(self, run: Evaluation) -> Array:
+    def compute(self, run: Evaluation) -> Array:
         return kernels.array_of_dims(run.tensor(self.x).dims, run.dtype())
+
+    def expand(self, b: Builder) -> Var:
+        return b.shape_of(b[self.x]).astype(self.dtype)
 
 
 @op(TFLITE)
 class Rank(TFLiteOp):
+    reads_exactly = True
     dtype: ClassVar[DType] = loco.int32
     x: Value
 
-    def compute_plain(self, run: Evaluation) -> Array:
+    def compute(self, run: Evaluation) -> Array:
         return np.array(run.tensor(self.x).rank, np.int32)
+
+    def expand(self, b: Builder) -> Var:
+        return b.asarray(b[self.x].ndim, self.dtype)
 
 
 @op(TFLITE)
@@ -70,14 +81,20 @@ class BroadcastArgs(TFLiteOp):
     x: Value
     y: Value
 
+    def expand(self, b: Builder) -> Var:
+        x, y = b[self.x], b[self.y]
+        rank = maximum(x.size, y.size)
+        x, y = (b.pad(v, [(rank - v.size, 0)], constant_values=1) for v in (x, y))
+        return b.where(x == 1, y, x)
+
 
 @op(TFLITE)
 class Fill(TFLiteOp):
     shape: Value
     x: Value
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        return np.broadcast_to(run[self.x].reshape(()), run.shape())
+    def expand(self, b: Builder) -> Var:
+        return b.full(b[self.shape], scalar(b, self.x))
 
 
 @op(TFLITE)
@@ -88,13 +105,15 @@ class Range(TFLiteOp):
     limit: Value
     delta: Value
 
-    def compute_plain(self, run: Evaluation) -> Array:
-        if run.dtype().is_float:  # LiteRT adds up the steps, and so their rounding errors
-            start, delta = kernels.concrete(run[self.x]), kernels.concrete(run[self.delta])
-            steps = np.full(run.shape(), delta.reshape(()))
-            steps[:1] = start
-            return np.cumsum(steps)
-        return kernels.arange(run[self.x], run[self.delta], *run.shape())
+    def expand(self, b: Builder) -> Var:
+        [type_], (start, limit, delta) = b.results_of(self), [scalar(b, x) for x in self.operands]
+        if not start.dtype.is_float:
+            return b.arange(start, limit, delta)
+        [count] = type_.static_dims or b.sizes(
+            b.ceil(abs((limit - start) / delta)).astype(loco.int64)
+        )
+        # LiteRT adds up the steps, and so their rounding errors.
+        return b.cumulative_sum(b.where(b.arange(count) == 0, start, delta))
 
 
 @op(TFLITE, family=True, kw_only=True)
@@ -106,21 +125,36 @@ class Random(TFLiteOp):
     seed2: int = 0
     dtype: DType = loco.float32
 
+    @property
+    def joint_seed(self) -> int | None:
+        """Both seeds as one. Two zeros ask for other numbers in each run."""
+        return (self.seed * 2**16 + self.seed2) % (2**31 - 1) if self.seed or self.seed2 else None
+
 
 @op(TFLITE)
 class RandomUniform(Random):
     shape: Value
+
+    def expand(self, b: Builder) -> Var:
+        return b.random_uniform(b[self.shape], dtype=self.dtype, seed=self.joint_seed)
 
 
 @op(TFLITE)
 class RandomStandardNormal(Random):
     shape: Value
 
+    def expand(self, b: Builder) -> Var:
+        return b.random_normal(b[self.shape], dtype=self.dtype, seed=self.joint_seed)
+
 
 @op(TFLITE)
 class Multinomial(Random):
     logits: Value
     num_samples: Value
+
+    def expand(self, b: Builder) -> Var:
+        [count] = b.sizes(b[self.num_samples])
+        return b.categorical(b[self.logits], count, seed=self.joint_seed).astype(self.dtype)
 
 
 class SourceRules(loco.ShapeInferenceRule, dialect=TFLITE):

@@ -6,7 +6,19 @@ from typing import ClassVar
 import attrs
 
 import loco
-from loco import Context, DType, Results, TensorType, Type, Value, op, shapes
+from loco import (
+    Builder,
+    Context,
+    Declined,
+    DType,
+    Results,
+    TensorType,
+    Type,
+    Value,
+    Var,
+    op,
+    shapes,
+)
 from loco.dialects.tflite.ops.base import TFLITE, TFLiteNode, TFLiteOp, result
 
 
@@ -70,7 +82,15 @@ class Stateful(TFLiteOp):
 
 @op(TFLITE)
 class State(Stateful):
-    """A tensor that a recurrent layer updates in place."""
+    """A tensor that a recurrent layer updates in place. It lowers to its first value, zero."""
+
+    def expand(self, b: Builder) -> Var:
+        dtype, dims, scaling = self.stored.dtype, self.stored.dims, self.result_scaling()
+        if dtype is None or dims is None or -1 in dims:
+            raise Declined("the file does not say how large the state is")
+        # LiteRT heeds the zero point of no other dtype.
+        points = scaling.zero_point if scaling and dtype is loco.int8 else ()
+        return b.full(dims, points[0] if points else 0, dtype=dtype)
 
 
 @op(TFLITE)
