@@ -16,7 +16,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.schema_py_generated import ModelT
 
 import loco
-from loco.dialects.tflite import TFLiteShapeInferenceRule, read_model, tensor_info
+from loco.dialects.tflite import Custom, TFLiteShapeInferenceRule, read_model, tensor_info
 from loco.ir import walk
 from loco.symbolic import evaluate, symbols_of
 
@@ -94,6 +94,8 @@ def compare(graph, truth, sizes, tally):
         if isinstance(dim, loco.Symbol)
     }
     for constraint in loco.conditions(graph):
+        if isinstance(constraint.node, Custom):  # it assumes its stored sizes, as compared below
+            continue
         if not eval(str(constraint.condition), {}, known):
             yield f"the run breaks {constraint}"
     values = [value for node in walk(graph) for value in node.results if tensor_info(value)]
