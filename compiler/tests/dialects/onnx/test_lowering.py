@@ -151,8 +151,12 @@ def test_pooling(counts_padding, window, strides, dilations, before, after, ceil
     options |= {"pads": before + after, "ceil_mode": int(ceil), "opset": 22}
     if counts_padding is None:
         check(*one_node("MaxPool", [IMAGE], **options))
+        return
+    model, feeds = one_node("AveragePool", [IMAGE], count_include_pad=counts_padding, **options)
+    if counts_padding and ceil and max(dilations) > 1:  # onnxruntime and the standard disagree
+        assert lowered(model)[1] == ["AveragePool"]
     else:
-        check(*one_node("AveragePool", [IMAGE], count_include_pad=counts_padding, **options))
+        check(model, feeds)
 
 
 @pytest.mark.parametrize("height", [1, 2, 3, 7])
