@@ -22,7 +22,7 @@ from loco.ir import Op, Value, op
 from loco.kernels.windows import scaled_length
 from loco.symbolic import Dim, maximum
 from loco.types import TensorType
-from loco.types.dtypes import float32, int64
+from loco.types.dtypes import float32, float64, int64
 
 if TYPE_CHECKING:
     from loco.dialects.canonical.builder import Builder, Var
@@ -113,9 +113,10 @@ class Resize(Op):
             return cells * (length - 1) / steps
         if self.coordinates == "asymmetric":
             return cells / scale
+        if self.coordinates == "half_pixel_symmetric":  # here onnxruntime sums in float64
+            shift = (1 - size / (scale * length)) * length / 2
+            return (shift + (cells.astype(float64) + 0.5) / scale - 0.5).astype(float32)
         centres = (cells + 0.5) / scale
-        if self.coordinates == "half_pixel_symmetric":
-            centres += (1 - size / (scale * length)) * length / 2
         if self.coordinates == "pytorch_half_pixel":
             return b.where(size > 1, centres - 0.5, 0)
         return centres if self.coordinates == "tf_half_pixel_for_nn" else centres - 0.5

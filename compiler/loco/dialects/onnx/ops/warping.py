@@ -66,9 +66,11 @@ class AffineGrid(OnnxOp):
         batch, _, *lengths = b.sizes(b[self.size])
         axes = []
         for length in lengths:
-            cells = b.arange(length, dtype=theta.dtype) * 2
-            spaced = cells / maximum(length - 1, 1) if self.align_corners else (cells + 1) / length
-            axes.append(spaced - 1)
+            # Counted from the end, since that is where onnxruntime puts a lone aligned cell.
+            back = (length - 1 - b.arange(length, dtype=theta.dtype)) * 2
+            axes.append(
+                1 - (back / maximum(length - 1, 1) if self.align_corners else (back + 1) / length)
+            )
         points = b.stack(b.meshgrid(*axes, indexing="ij")[::-1], axis=-1)
         matrix = theta.mT
         moved = points.reshape(product(lengths), len(lengths)) @ matrix[:, :-1] + matrix[:, -1:]

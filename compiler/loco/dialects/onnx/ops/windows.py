@@ -288,6 +288,10 @@ def pool_options(b: Builder, node: Pool | MaxPool, x: Var) -> dict[str, Any]:
     lengths = b.reasoner.dims(x.value, len(node.kernel_shape or ()) + 2)[2:]
     windows = _pool_windows(node, lengths)
     if node.auto_pad in _SAME:
+        for window, length in zip(windows, lengths, strict=True):
+            unread = (length - 1) % window.stride + 1 - window.size
+            if not b.proves(unread < 2 + (node.auto_pad == "SAME_LOWER")):
+                raise Declined("onnxruntime may skip leading cells, and the standard does not")
         return {"window": node.kernel_shape, **_geometry(windows, _SAME[node.auto_pad])}
     padding = [(window.before, window.after) for window in windows]
     rounding = _rounding(node)
