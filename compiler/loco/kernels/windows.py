@@ -66,8 +66,8 @@ def convolve_transposed(
     result = np.zeros((batch, groups * share, *full), image.dtype)
     patches = _windows_on(result, windows, counts)
     for tap in itertools.product(*map(range, filters.shape[3:])):
-        spread = np.ascontiguousarray(filters[(..., *tap)].mT) @ cells
         index: Any = (slice(None), slice(None), *tap)
+        spread = np.ascontiguousarray(filters[(slice(None), *index)].mT) @ cells
         patches[index] += spread.reshape(batch, groups * share, *counts)
     return strided(result, inner)
 

@@ -42,6 +42,8 @@ Nearest: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor",
 
 RADII = {"linear": 1, "cubic": 2}
 """How many cells on each side of a point take part in its value."""
+_TIE = 1e-6
+"""How close to the middle of two cells a point counts as a tie, as in onnxruntime."""
 
 
 @op(CANONICAL)
@@ -124,11 +126,12 @@ class Resize(Op):
     def _rounded(self, b: Builder, points: Var, scale: Var) -> Var:
         if self.nearest == "by_scale":
             return b.where(scale < 1, b.ceil(points), b.floor(points))
-        if self.nearest == "round_prefer_floor":
-            return b.ceil(points - 0.5)
-        if self.nearest == "round_prefer_ceil":
-            return b.floor(points + 0.5)
-        return b.floor(points) if self.nearest == "floor" else b.ceil(points)
+        if self.nearest in ("floor", "ceil"):
+            return b.floor(points) if self.nearest == "floor" else b.ceil(points)
+        below = b.floor(points)
+        past_half = points - below - 0.5
+        goes_up = past_half > _TIE if self.nearest == "round_prefer_floor" else past_half >= -_TIE
+        return below + goes_up.astype(float32)
 
     def _interpolated(self, b: Builder, x: Var, axis: int, points: Var, scale: Var) -> Var:
         length, radius = x.shape[axis], RADII[self.mode]

@@ -10,8 +10,8 @@ from onnx import helper, numpy_helper
 
 import loco
 from loco.dialects import canonical
-from loco.dialects.onnx import infer_shapes, read_model, write_model
-from loco.dialects.onnx.microsoft.nchwc import NCHWC
+from loco.dialects.onnx import read_model, write_model
+from loco.dialects.onnx.microsoft.nchwc import NCHWC, NchwcShapeInferenceRule
 from loco.interpreter import run
 from loco.passes import lower
 
@@ -170,7 +170,6 @@ def test_global_pools(op_type):
     [
         {"dilations": [2, 2], "auto_pad": "SAME_UPPER"},
         {"strides": [5, 5], "auto_pad": "SAME_UPPER"},
-        {"dilations": [2, 2], "strides": [2, 2], "ceil_mode": 1, "count_include_pad": 1},
     ],
 )
 def test_a_pool_on_which_runtime_and_standard_disagree_is_left(options):
@@ -319,7 +318,7 @@ def test_the_blocked_ops_of_onnxruntime(tmp_path):
     graph = read_model(onnx.load(options.optimized_model_filepath))
     if not any(node.dialect is NCHWC for node in graph):
         pytest.skip("onnxruntime has no blocked kernels for this processor")
-    infer_shapes(graph)
+    loco.apply(NchwcShapeInferenceRule()).to(graph)
     results = runtime.run(None, feeds_for(source, SIZES[0]))
     for output, result in zip(graph.outputs, results, strict=True):
         dims = loco.type_of(output.operands[0]).dims

@@ -222,7 +222,7 @@ def _spatial_rank(x: Var, filters: Var) -> int:
 def _pairs(padding: Padding, rank: int) -> _Pairs:
     if isinstance(padding, str):
         raise ShapeError(f"padding must be amounts, valid, same or same_lower, not {padding!r}")
-    entries = padding if isinstance(padding, Sequence) else [padding] * rank
+    entries: Sequence[Any] = padding if isinstance(padding, Sequence) else [padding] * rank
     if len(entries) != rank:
         raise ShapeError(f"padding needs {rank} entries, not {len(entries)}")
     return tuple((e[0], e[1]) if isinstance(e, Sequence) else (e, e) for e in entries)

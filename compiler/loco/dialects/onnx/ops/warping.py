@@ -19,15 +19,17 @@ from loco.symbolic import maximum, product
 if TYPE_CHECKING:
     from loco.dialects.canonical.builder import Builder, Var
 
-_OLD_MODES = {"bilinear": "linear", "bicubic": "cubic"}
+_MODES = ("nearest", "linear", "cubic", "bilinear", "bicubic")
 
 
 @op(ONNX)
 class GridSample(OnnxOp):
+    """The default `mode` is "linear", which before opset 20 is spelt "bilinear"."""
+
     x: Value
     grid: Value
     align_corners: int = 0
-    mode: str = "linear"
+    mode: str | None = None
     padding_mode: str = "zeros"
 
     def expand(self, b: Builder) -> Var:
@@ -44,7 +46,7 @@ class GridSample(OnnxOp):
 
     def _taps(self, b: Builder, unit: Var, length: Dim) -> Taps:
         """The taps along one axis, on which -1 and 1 are the ends."""
-        mode = choice(_OLD_MODES.get(self.mode, self.mode), ("linear", "nearest", "cubic"), "mode")
+        mode = choice(self.mode or "linear", _MODES, "mode").removeprefix("bi")
         padding = choice(self.padding_mode, ("zeros", "border", "reflection"), "padding_mode")
         aligned = int(bool(self.align_corners))
         points = (unit + 1) / 2 * (length - 1) if aligned else ((unit + 1) * length - 1) / 2

@@ -174,14 +174,9 @@ class AveragePool(Pool):
     opset: int = 19
 
     def expand(self, b: Builder) -> Var:
-        return self.average(b, b[self.x])
-
-    def average(self, b: Builder, x: Var) -> Var:
-        """This node's pooling, of another operand that has its channels first."""
+        x = b[self.x]
         if self.count_include_pad and self.opset < 19 and self.ceil_mode != 1:
             return _mean_of_whole_windows(b, self, x)
-        if self.count_include_pad and self.ceil_mode == 1 and max(self.dilations or [1]) > 1:
-            raise Declined("onnxruntime and the standard count a dilated overhang differently")
         options = pool_options(b, self, x)
         return b.avg_pool(x, count_padding=bool(self.count_include_pad), **options)
 
