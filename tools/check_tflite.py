@@ -85,6 +85,15 @@ def run(path, signature, graph, sizes):
     }
 
 
+def assumes_stored_size(constraint, inputs):
+    """Whether a condition is about a size that the file stores for an op without a rule."""
+    names = set(compile(str(constraint.condition), "condition", "eval").co_names)
+    if constraint.kind != "assumes" or names <= {*inputs, "min", "max"}:
+        return False
+    inner = [node for region in constraint.node.regions for node in walk(region)]
+    return any(isinstance(node, Custom) for node in (constraint.node, *inner))
+
+
 def compare(graph, truth, sizes, tally):
     """Yield each disagreement. A symbol that stands for data must have one value throughout."""
     known = {
@@ -94,7 +103,7 @@ def compare(graph, truth, sizes, tally):
         if isinstance(dim, loco.Symbol)
     }
     for constraint in loco.conditions(graph):
-        if isinstance(constraint.node, Custom):  # it assumes its stored sizes, as compared below
+        if assumes_stored_size(constraint, known):  # those sizes are compared below
             continue
         if not eval(str(constraint.condition), {}, known):
             yield f"the run breaks {constraint}"
