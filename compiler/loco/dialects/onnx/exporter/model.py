@@ -3,8 +3,9 @@
 import onnx
 from onnx import ModelProto, helper
 
-from loco import Analysis, FormatError, Graph, GraphError, Node, TensorType
+from loco import Analysis, FormatError, Graph, GraphError, Node, TensorType, int8
 from loco.dialects.canonical import CANONICAL
+from loco.dialects.canonical.quantization import Quantize
 from loco.dialects.canonical.sampling import Random
 from loco.dialects.onnx.exporter import legalize
 from loco.dialects.onnx.exporter.emitter import Emitter
@@ -22,6 +23,7 @@ from loco.rewrite import PatternPass, Rewriter
 
 OLDEST_OPSET, DEFAULT_OPSET = 18, 23
 _OPSET_FOR_RANDOM = 21  # onnxruntime has no random ops in later ones
+_OPSET_FOR_INT8 = 20  # in later ones, its optimiser breaks the int8 quantisers that it moves
 _OPSET_OF_DTYPE = {
     "float8": 19,
     "int4": 21,
@@ -47,8 +49,8 @@ def export(graph: Graph, opset: int | None = None) -> ModelProto:
         return node.dialect is CANONICAL and (is_primitive or writer_for(node, chosen) is not None)
 
     lower_fully(lowered, is_writable)
-    if opset is None and any(isinstance(node, Random) for node in walk(lowered)):
-        chosen = min(chosen, _OPSET_FOR_RANDOM)
+    if opset is None and (runnable := _runnable_opset(lowered, chosen)) < chosen:
+        chosen = runnable
         lower_fully(lowered, is_writable)
     rewriter = Rewriter(lowered)
     passes = [RemoveDeadBranches(), PatternPass("Legalize", legalize.PATTERNS), RemoveDeadNodes()]
@@ -65,6 +67,16 @@ def export(graph: Graph, opset: int | None = None) -> ModelProto:
         _write(lowered, model, chosen, rewriter.analysis)
     annotate_as(model, graph, graph.declared)
     return model
+
+
+def _runnable_opset(graph: Graph, wanted: int) -> int:
+    """The newest opset, up to the wanted one, in which onnxruntime runs the graph."""
+    for node in walk(graph):
+        if isinstance(node, Random):
+            wanted = min(wanted, _OPSET_FOR_RANDOM)
+        elif isinstance(node, Quantize) and node.dtype is int8:
+            wanted = min(wanted, _OPSET_FOR_INT8)
+    return wanted
 
 
 def _needed_opset(graph: Graph, analysis: Analysis) -> int:
