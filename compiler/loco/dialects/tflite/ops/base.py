@@ -19,6 +19,7 @@ One that only moves or picks elements reads `b[self.x]`, and so stays in integer
 """
 
 import enum
+import functools
 from collections.abc import Iterable
 from typing import Any, ClassVar, overload
 
@@ -280,4 +281,5 @@ def reinterpreted(b: Builder, x: Var, dtype: DType) -> Var:
     shifts = np.arange(0, max(have, want), min(have, want), dtype=whole)
     if have > want:
         return b.bitcast((bits[..., None] >> shifts).astype(f"uint{want}"), dtype)
-    return b.bitcast(b.sum(bits.astype(whole) << shifts, axis=-1, dtype=whole), dtype)
+    parts = b.unstack(bits.astype(whole) << shifts, axis=-1)
+    return b.bitcast(functools.reduce(b.bitwise_or, parts), dtype)
