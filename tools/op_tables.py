@@ -22,8 +22,9 @@ LEGEND = """\
 `tools/op_tables.py` generates this page from the classes.
 
 An operand is optional if it ends in `?`, and a sequence if it ends in `...`. A field in braces is a
-region. An attribute is shown with its default, if it has one. An op with a kernel can be folded and
-interpreted wherever that kernel does not decline, and inference follows its small values.
+region. An attribute is shown with its default, if it has one. The meaning of an op is a kernel, an
+expansion into other ops, or both. With either it can be folded and interpreted, and inference
+follows its small values. With an expansion it can be lowered. Each may decline some nodes.
 """
 
 
@@ -63,19 +64,20 @@ def row(cls: type[loco.Node]) -> str:
         return f"`{', '.join(texts)}`" if texts else ""
 
     is_fixed = inspect.getattr_static(cls, "result_count") is vars(loco.Node)["result_count"]
+    meanings = {"kernel": cls.schema.has_kernel, "expansion": cls.schema.has_expansion}
     cells = [
         f"`{cls.__name__}`",
         listed("operand", "optional", "variadic", "region"),
         listed("attribute"),
         str(cls.schema.result_count) if is_fixed else "varies",
-        "" if cls.compute is loco.Node.compute else "yes",
+        ", ".join(name for name, has in meanings.items() if has),
         summary(cls),
     ]
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
 def page(dialect: loco.Dialect) -> str:
-    head = ["| Op | Operands | Attributes | Results | Kernel | Notes |", "|---" * 6 + "|"]
+    head = ["| Op | Operands | Attributes | Results | Meaning | Notes |", "|---" * 6 + "|"]
     rows = [row(cls) for _, cls in sorted(dialect.ops.items())]
     return "\n".join([f"# The ops of `{dialect.name}`\n", LEGEND, *head, *rows, ""])
 

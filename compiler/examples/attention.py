@@ -2,9 +2,11 @@
 
 import math
 
-from frontend import Tensor, causal_softmax, concat, loop, rotary, trace
+from frontend import trace
+from transformer_ops import CausalSoftmax, Rotary
 
 import loco
+from loco import Builder, Var
 from loco.symbolic import DimLike
 from loco.text import to_text
 
@@ -18,30 +20,31 @@ SHAPES: dict[str, list[DimLike]] = {
 }
 
 
-def attend(x: Tensor, weights: Tensor, past_keys: Tensor, past_values: Tensor) -> dict[str, Tensor]:
+def attend(b: Builder, x: Var, weights: Var, past_keys: Var, past_values: Var) -> dict[str, Var]:
     """Every new token at once."""
-    batch, seq, past = x.size(0), x.size(1), past_keys.size(2)
-    qkv = x @ weights
+    (batch, seq, _), past = x.shape, b.asarray(past_keys.shape[2])
     q, k, v = (
-        qkv[:, :, start : start + WIDTH].reshape(batch, seq, HEADS, HEAD_SIZE).permute(0, 2, 1, 3)
-        for start in range(0, 3 * WIDTH, WIDTH)
+        b.permute_dims(part.reshape(batch, seq, HEADS, HEAD_SIZE), (0, 2, 1, 3))
+        for part in b.split(x @ weights, 3, axis=-1)
     )
-    keys = concat([past_keys, rotary(k, past)], axis=2)
-    values = concat([past_values, v], axis=2)
-    scores = rotary(q, past) @ keys.permute(0, 1, 3, 2) / math.sqrt(HEAD_SIZE)
-    mixed = causal_softmax(scores) @ values
-    y = x + mixed.permute(0, 2, 1, 3).reshape(batch, seq, WIDTH)
+    keys = b.concat([past_keys, b.call(Rotary, k, past)], axis=2)
+    values = b.concat([past_values, v], axis=2)
+    scores = b.call(Rotary, q, past) @ keys.mT / math.sqrt(HEAD_SIZE)
+    mixed = b.call(CausalSoftmax, scores) @ values
+    y = x + b.permute_dims(mixed, (0, 2, 1, 3)).reshape(batch, seq, WIDTH)
     return {"y": y, "keys": keys, "values": values}
 
 
-def decode(x: Tensor, weights: Tensor, past_keys: Tensor, past_values: Tensor) -> dict[str, Tensor]:
+def decode(b: Builder, x: Var, weights: Var, past_keys: Var, past_values: Var) -> dict[str, Var]:
     """The same, one token at a time, in a loop through which the cache grows."""
 
-    def step(i: Tensor, y: Tensor, keys: Tensor, values: Tensor) -> list[Tensor]:
-        new = attend(x[:, i, None], weights, keys, values)
-        return [concat([y, new["y"]], axis=1), new["keys"], new["values"]]
+    def step(state: list[Var]) -> list[Var]:
+        i, y, keys, values = state
+        new = attend(b, x[:, i, None], weights, keys, values)
+        return [i + 1, b.concat([y, new["y"]], axis=1), new["keys"], new["values"]]
 
-    y, keys, values = loop(x.size(1), step, x[:, :0], past_keys, past_values)
+    start = [0, x[:, :0], past_keys, past_values]
+    _, y, keys, values = b.while_loop(lambda state: state[0] < x.shape[1], step, start)
     return {"y": y, "keys": keys, "values": values}
 
 

@@ -1,9 +1,9 @@
-"""The frontend's own dialect: what a transformer needs beyond the canonical ops."""
+"""The frontend's own dialect. Each op has only an expansion, which says all that it means."""
 
-import numpy as np
+import math
 
 import loco
-from loco import Array, Context, Evaluation, Op, Results, Value, kernels, op, shapes
+from loco import Builder, Op, Value, Var, op
 
 TRANSFORMER = loco.Dialect("transformer")
 
@@ -16,46 +16,20 @@ class Rotary(Op):
     offset: Value
     base: float = 10_000.0
 
-    def compute(self, run: Evaluation) -> Array:
-        x, [offset] = kernels.concrete(run[self.x]), run.ints(self.offset)
-        first, second = np.split(x, 2, axis=-1)
-        speeds = self.base ** -np.linspace(0, 1, first.shape[-1], endpoint=False)
-        angles = np.outer(offset + np.arange(x.shape[-2]), speeds)
-        cos, sin = np.cos(angles), np.sin(angles)
-        return np.concatenate([first * cos - second * sin, first * sin + second * cos], axis=-1)
+    def expand(self, b: Builder) -> Var:
+        first, second = b.split(b[self.x], 2, axis=-1)
+        length, half = first.shape[-2:]
+        speeds = self.base ** -(b.arange(half, dtype=first.dtype) / half)
+        angles = (b[self.offset] + b.arange(length)).astype(first.dtype)[:, None] * speeds
+        cos, sin = b.cos(angles), b.sin(angles)
+        return b.concat([first * cos - second * sin, first * sin + second * cos], axis=-1)
 
 
 @op(TRANSFORMER)
 class CausalSoftmax(Op):
-    """A softmax over `[..., query, key]` scores in which no query sees a later key."""
-
     scores: Value
 
-    def compute(self, run: Evaluation) -> Array:
-        scores = kernels.concrete(run[self.scores])
-        queries, keys = scores.shape[-2:]
-        is_seen = np.tri(queries, keys, keys - queries, dtype=bool)
-        return kernels.softmax(np.where(is_seen, scores, -np.inf), -1)
-
-
-class TransformerRules(loco.ShapeInferenceRule, dialect=TRANSFORMER):
-    def visit_Rotary(self, node: Rotary, context: Context) -> Results:
-        _, features = _last_two(context, node.x)
-        shapes.divide_evenly(context, features, 2, "the number of features")
-        context.dims(node.offset, rank=0)
-        return context.tensor(node.x)
-
-    def visit_CausalSoftmax(self, node: CausalSoftmax, context: Context) -> Results:
-        queries, keys = _last_two(context, node.scores)
-        context.require_of(queries <= keys, queries, keys, "there are more queries than keys")
-        return context.tensor(node.scores)
-
-
-def _last_two(context: Context, operand: Value) -> shapes.Dims:
-    dims = context.dims(operand)
-    if len(dims) < 2:
-        raise loco.ShapeError(f"{operand.label} needs two axes or more")
-    return dims[-2:]
-
-
-TRANSFORMER.provide(loco.ShapeInferenceRule, TransformerRules())
+    def expand(self, b: Builder) -> Var:
+        queries, keys = b[self.scores].shape[-2:]
+        is_seen = b.arange(keys) <= b.arange(keys - queries, keys)[:, None]
+        return b.softmax(b.where(is_seen, b[self.scores], -math.inf), axis=-1)

@@ -19,7 +19,10 @@ class Onnx(Format):
     )
     options = ("constant_initializers",)
     dialects = dict.fromkeys(
-        ("onnx", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training", "com.microsoft"),
+        (
+            *("onnx", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training"),
+            *("com.microsoft", "com.microsoft.nchwc"),
+        ),
         "loco.dialects.onnx",
     )
 

@@ -1,7 +1,9 @@
 """Symbolic integers: expressions, conditions, and a prover over them."""
 
-# `expr` must load first: its operators call back into the modules that build on it.
-from loco.symbolic.expr import (  # isort: skip
+from loco.symbolic import conditions, division, printing  # noqa: F401
+from loco.symbolic.conditions import Claim, Condition, all_of, any_of, equal, negate, unequal
+from loco.symbolic.division import ceil_div
+from loco.symbolic.expr import (
     Dim,
     Expr,
     ExpressionTooLargeError,
@@ -14,8 +16,6 @@ from loco.symbolic.expr import (  # isort: skip
     symbols_of,
     total,
 )
-from loco.symbolic.conditions import Claim, Condition, all_of, any_of, equal, negate, unequal
-from loco.symbolic.division import ceil_div
 from loco.symbolic.facts import Facts
 from loco.symbolic.logic import indicator, select
 from loco.symbolic.naming import DimLike, DimNamer, identifier

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter
 from typing import Any, ClassVar, NoReturn, TypeAlias
 
+from loco import symbolic  # the operators call modules that build on this one
 from loco.errors import LimitError, LocoError
 from loco.symbolic.interning import InternTable
 
@@ -93,10 +94,16 @@ class Expr:
         return _scaled_sum(0, self, -1)
 
     def __floordiv__(self, other: Dim) -> Dim:
-        return division.floor_div(self, other) if isinstance(other, int | Expr) else NotImplemented
+        return (
+            symbolic.division.floor_div(self, other)
+            if isinstance(other, int | Expr)
+            else NotImplemented
+        )
 
     def __rfloordiv__(self, other: int) -> Dim:
-        return division.floor_div(other, self) if isinstance(other, int) else NotImplemented
+        return (
+            symbolic.division.floor_div(other, self) if isinstance(other, int) else NotImplemented
+        )
 
     def __mod__(self, other: Dim) -> Dim:
         return self - other * (self // other)
@@ -104,16 +111,16 @@ class Expr:
     def __rmod__(self, other: int) -> Dim:
         return other - self * (other // self)
 
-    def __ge__(self, other: Dim) -> conditions.Claim:
+    def __ge__(self, other: Dim) -> symbolic.Claim:
         return _at_least(self, other, 0)
 
-    def __gt__(self, other: Dim) -> conditions.Claim:
+    def __gt__(self, other: Dim) -> symbolic.Claim:
         return _at_least(self, other, 1)
 
-    def __le__(self, other: Dim) -> conditions.Claim:
+    def __le__(self, other: Dim) -> symbolic.Claim:
         return _at_least(other, self, 0)
 
-    def __lt__(self, other: Dim) -> conditions.Claim:
+    def __lt__(self, other: Dim) -> symbolic.Claim:
         return _at_least(other, self, 1)
 
     def __bool__(self) -> NoReturn:
@@ -121,17 +128,17 @@ class Expr:
 
     def __repr__(self) -> str:
         if self._text is None:
-            self._text = printing.format_expr(self)
+            self._text = symbolic.printing.format_expr(self)
         return self._text
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_terms, (self.terms, self.constant)
 
 
-def _at_least(greater: Dim, lesser: Dim, gap: int) -> conditions.Claim:
+def _at_least(greater: Dim, lesser: Dim, gap: int) -> symbolic.Claim:
     if not (isinstance(greater, _DIMS) and isinstance(lesser, _DIMS)):
         return NotImplemented
-    return conditions.non_negative(greater - lesser - gap)
+    return symbolic.conditions.non_negative(greater - lesser - gap)
 
 
 _DIMS = (Expr, int, numbers.Integral)
@@ -221,7 +228,7 @@ class FloorDiv(Atom):
     __slots__ = ()
 
     def rebuild(self, args: Iterable[Dim]) -> Dim:
-        return division.floor_div(*args)
+        return symbolic.division.floor_div(*args)
 
 
 class Extremum(Atom):
@@ -438,7 +445,3 @@ def evaluate(dim: Dim, sizes: Mapping[str, int]) -> int:
         return constant_of(atom.rebuild([evaluate(arg, sizes) for arg in atom.args]))
 
     return dim.constant + sum(c * math.prod(map(value, m)) for m, c in dim.terms.items())
-
-
-# These modules build on the classes above, and the operators above call back into them.
-from loco.symbolic import conditions, division, printing  # noqa: E402

@@ -8,7 +8,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 from loco.testing.comparing import assert_same_graph
-from loco.testing.rules import check_rule
+from loco.testing.rules import check_expansion, check_rule
 from loco.testing.samples import Sample, graphs
 from loco.testing.soundness import assert_sound
 from loco.testing.strategies import dims, shapes, sizes
@@ -17,6 +17,7 @@ __all__ = [
     "Sample",
     "assert_same_graph",
     "assert_sound",
+    "check_expansion",
     "check_rule",
     "dims",
     "graphs",

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from loco import interpreter
 from loco.dialects.canonical import ConstGen
-from loco.errors import Declined, ShapeError
+from loco.errors import Declined, LocoError, ShapeError
 from loco.inference import ShapeInferenceRule, apply, provided_rules, shape_known, type_of
 from loco.ir import Graph, Node, Pull, Value
+from loco.passes import lower
 from loco.symbolic import DimLike, DimNamer, evaluate, substitute, symbols_of
 from loco.testing.soundness import assert_sound
 from loco.testing.strategies import sizes
@@ -89,6 +90,34 @@ def check_rule(
         raise AssertionError(
             "no shape was ever inferred: pass `rule`, or have the dialect provide it"
         )
+
+
+def check_expansion(
+    make: Callable[..., Node],
+    *operands: Operand | st.SearchStrategy[Operand],
+    rule: ShapeInferenceRule | None = None,
+    max_size: int = 8,
+    examples: int = 200,
+) -> None:
+    """Assert that an op's written rule, and its kernel if it has one, agree with its expansion.
+
+    It is `check_rule`, with a run of the expansion in the place of the numpy function.
+    """
+
+    def expanded(*arrays: Array) -> list[Array]:
+        graph = Graph()
+        node = graph.add(make(*[graph.add(ConstGen(Tensor(array))) for array in arrays]))
+        for index, result in enumerate(node.results):
+            graph.output(str(index), result)
+        try:
+            lower(graph, lambda other: other is not node, *[rule] if rule else [])
+            if node.graph is None:
+                return interpreter.run(graph, [])
+        except LocoError:
+            pass
+        raise ValueError("the expansion does not take these operands")
+
+    check_rule(make, expanded, *operands, rule=rule, max_size=max_size, examples=examples)
 
 
 def _spec(operand: Operand, name: str, namer: DimNamer) -> TensorType | Array:

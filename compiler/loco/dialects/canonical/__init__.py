@@ -1,5 +1,19 @@
 """The canonical dialect: loco's 38 ops, and those that frontends need beyond them."""
 
+from loco.dialects.canonical.activations import (
+    Elu,
+    Gelu,
+    HardSigmoid,
+    HardSwish,
+    HardTanh,
+    LeakyRelu,
+    LogSoftmax,
+    Mish,
+    Selu,
+    Silu,
+    Softplus,
+)
+from loco.dialects.canonical.attention import Attention, RotaryEmbedding
 from loco.dialects.canonical.base import CANONICAL
 from loco.dialects.canonical.broadcasting import (
     Atan2,
@@ -46,7 +60,9 @@ from loco.dialects.canonical.codecs import (
     MatrixEncode,
 )
 from loco.dialects.canonical.control import If, Scan, While
+from loco.dialects.canonical.convolution import AvgPool, Conv, ConvTranspose, MaxPool
 from loco.dialects.canonical.creation import ConstGen, Fill, Range, Shape
+from loco.dialects.canonical.determinant import Det
 from loco.dialects.canonical.indexing import (
     Gather,
     GatherND,
@@ -66,10 +82,23 @@ from loco.dialects.canonical.linear import (
     Product,
     TensorBiasAdd,
 )
+from loco.dialects.canonical.norms import (
+    BatchNorm,
+    GroupNorm,
+    LayerNorm,
+    LocalResponseNorm,
+    RMSNorm,
+)
+from loco.dialects.canonical.quantization import Dequantize, Quantize
+from loco.dialects.canonical.recurrent import GRU, LSTM, RNN
 from loco.dialects.canonical.reductions import Accumulate, ReduceFunc, TensorReduce, TensorSoftmax
+from loco.dialects.canonical.resizing import Resize
 from loco.dialects.canonical.rule import CanonicalShapeInferenceRule
+from loco.dialects.canonical.sampling import RandomNormal, RandomUniform
 from loco.dialects.canonical.searching import ArgReduce, Argsort, NonZero, TopK
-from loco.dialects.canonical.sequences import Pack, Unpack
+from loco.dialects.canonical.selection import NonMaxSuppression, Unique
+from loco.dialects.canonical.sequences import Pack, PackOptional, Unpack
+from loco.dialects.canonical.spectral import FFT
 from loco.dialects.canonical.transfer import LayoutTransfer
 from loco.dialects.canonical.unary import (
     Acos,
@@ -131,6 +160,10 @@ from loco.ir import Pull, Push
 
 __all__ = [
     "CANONICAL",
+    "FFT",
+    "GRU",
+    "LSTM",
+    "RNN",
     "Accumulate",
     "Acos",
     "Acosh",
@@ -141,8 +174,11 @@ __all__ = [
     "Atan",
     "Atan2",
     "Atanh",
+    "Attention",
+    "AvgPool",
     "AvgPool2D",
     "BatchMatMul",
+    "BatchNorm",
     "BiasAdd",
     "BiasDecode",
     "BiasEncode",
@@ -159,13 +195,17 @@ __all__ = [
     "Codec",
     "Comparison",
     "ConstGen",
+    "Conv",
     "Conv2D",
+    "ConvTranspose",
     "Convolution",
     "Cosh",
     "Decode",
     "DepthwiseConv2D",
     "DepthwiseFilterDecode",
     "DepthwiseFilterEncode",
+    "Dequantize",
+    "Det",
     "Einsum",
     "EltwiseAbs",
     "EltwiseAdd",
@@ -187,6 +227,7 @@ __all__ = [
     "EltwiseSin",
     "EltwiseSqrt",
     "EltwiseSub",
+    "Elu",
     "Encode",
     "Equal",
     "Expm1",
@@ -201,46 +242,68 @@ __all__ = [
     "Forward",
     "Gather",
     "GatherND",
+    "Gelu",
     "Greater",
     "GreaterEqual",
+    "GroupNorm",
+    "HardSigmoid",
+    "HardSwish",
+    "HardTanh",
     "If",
+    "LayerNorm",
     "LayoutTransfer",
+    "LeakyRelu",
     "Less",
     "LessEqual",
+    "LocalResponseNorm",
     "Log1p",
+    "LogSoftmax",
     "LogicalAnd",
     "LogicalNot",
     "LogicalOr",
     "MatMul",
     "MatrixDecode",
     "MatrixEncode",
+    "MaxPool",
     "MaxPool2D",
+    "Mish",
+    "NonMaxSuppression",
     "NonZero",
     "NotEqual",
     "Pack",
+    "PackOptional",
     "Pad",
     "Pool",
     "Product",
     "Pull",
     "Push",
     "PutAlongAxis",
+    "Quantize",
+    "RMSNorm",
+    "RandomNormal",
+    "RandomUniform",
     "Range",
     "ReLU",
     "ReLU6",
     "ReduceFunc",
     "Reshape",
     "Reshaping",
+    "Resize",
+    "RotaryEmbedding",
     "Round",
     "Scan",
     "Scatter",
     "ScatterND",
     "Select",
+    "Selu",
     "Shape",
     "Sigmoid",
     "Sign",
+    "Silu",
     "Sinh",
     "Slice",
     "Sliding",
+    "Softplus",
     "Split",
     "Squeeze",
     "Stack",
@@ -259,6 +322,7 @@ __all__ = [
     "TopK",
     "TransposedConv2D",
     "Unary",
+    "Unique",
     "Unpack",
     "Unsqueeze",
     "While",

@@ -9,6 +9,7 @@ import attrs
 
 from loco import shapes
 from loco.dialects.canonical.base import CANONICAL, FLOAT, INTEGER, FamilyRule, dtype_of, in_domain
+from loco.dialects.canonical.unary import Expm1, ReLU, Sigmoid, Tanh
 from loco.errors import ShapeError
 from loco.inference import Context, Results
 from loco.ir import Node, Value, op
@@ -25,17 +26,17 @@ State: TypeAlias = "tuple[Var, ...]"
 Step: TypeAlias = "Callable[[Var, State], State]"
 
 _FUNCTIONS: dict[str, Callable[[Builder, Var, float, float], Var]] = {
-    "relu": lambda b, x, alpha, beta: b.relu(x),
-    "tanh": lambda b, x, alpha, beta: b.tanh(x),
-    "sigmoid": lambda b, x, alpha, beta: b.sigmoid(x),
+    "relu": lambda b, x, alpha, beta: b.call(ReLU, x),
+    "tanh": lambda b, x, alpha, beta: b.call(Tanh, x),
+    "sigmoid": lambda b, x, alpha, beta: b.call(Sigmoid, x),
     "softsign": lambda b, x, alpha, beta: x / (1 + abs(x)),
     "softplus": lambda b, x, alpha, beta: b.logaddexp(x, 0),
     "affine": lambda b, x, alpha, beta: alpha * x + beta,
     "leaky_relu": lambda b, x, alpha, beta: b.where(x < 0, alpha * x, x),
     "thresholded_relu": lambda b, x, alpha, beta: b.where(x > alpha, x, 0),
-    "scaled_tanh": lambda b, x, alpha, beta: alpha * b.tanh(beta * x),
+    "scaled_tanh": lambda b, x, alpha, beta: alpha * b.call(Tanh, beta * x),
     "hard_sigmoid": lambda b, x, alpha, beta: b.clip(alpha * x + beta, 0, 1),
-    "elu": lambda b, x, alpha, beta: b.where(x < 0, alpha * b.expm1(x), x),
+    "elu": lambda b, x, alpha, beta: b.where(x < 0, alpha * b.call(Expm1, x), x),
     "clip": lambda b, x, alpha, beta: b.clip(x, alpha, beta),
 }
 _NORM_EPSILON = 1e-8

@@ -1,4 +1,7 @@
-"""ONNX as a dialect. It needs the `onnx` extra."""
+"""ONNX as a dialect. It needs the `onnx` extra.
+
+The node classes are in `loco.dialects.onnx.ops` and `loco.dialects.onnx.microsoft`.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -10,12 +13,13 @@ except ModuleNotFoundError as error:
         "ONNX support needs the onnx extra: pip install 'loco-ir[onnx]'", name=error.name
     ) from error
 
+from loco.dialects.onnx import microsoft, ops
 from loco.dialects.onnx.inference import infer_shapes
 from loco.dialects.onnx.microsoft import MicrosoftShapeInferenceRule
 from loco.dialects.onnx.model_files import load_model, save_model
-from loco.dialects.onnx.ops import OnnxShapeInferenceRule
 from loco.dialects.onnx.ops.base import ONNX, OnnxNode, OnnxOp
 from loco.dialects.onnx.reader import read_model
+from loco.dialects.onnx.rule import OnnxShapeInferenceRule
 
 if TYPE_CHECKING:
     from loco.dialects.onnx.simplifier import simplify
@@ -31,6 +35,8 @@ __all__ = [
     "OnnxShapeInferenceRule",
     "infer_shapes",
     "load_model",
+    "microsoft",
+    "ops",
     "read_model",
     "save_model",
     "simplify",

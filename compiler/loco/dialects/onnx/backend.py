@@ -26,7 +26,7 @@ class Program(base.BackendRep):
         self._defaults = {tensor.name: read_tensor(tensor, None) for tensor in stored}
 
     def run(self, inputs: Any, **options: Any) -> tuple[Any, ...]:
-        """The outputs, for arrays by name or for those of the inputs without a default, in order."""
+        """The outputs, for arrays by name, or in the order of the inputs without a default."""
         if not isinstance(inputs, Mapping):
             names = [pull.name for pull in self.graph.inputs if pull.name not in self._defaults]
             arrays = [inputs] if isinstance(inputs, np.ndarray) else inputs
@@ -35,7 +35,7 @@ class Program(base.BackendRep):
             inputs = dict(zip(names, arrays, strict=True))
         results = run(self.graph, {**self._defaults, **inputs})
         names = [push.name for push in self.graph.outputs]
-        outputs: tuple[Any, ...] = base.namedtupledict("Outputs", names)(*results)
+        outputs: tuple[Any, ...] = base.namedtupledict("Outputs", list(map(str, names)))(*results)
         return outputs
 
 

@@ -101,14 +101,14 @@ def test_a_new_input_shape_clears_the_old_sizes():
     assert session(written).run(None, {"x": np.ones((3, 8), "f")})[0].shape == (3, 8)
 
 
+def test_a_graph_of_mixed_dialects_is_lowered_to_be_written():
+    mixed = read_model(parsed("g (float[n] x) => (float[n] y) { y = Neg(x) }"))
+    mixed.output("z", mixed.add(canonical.ReLU(mixed.outputs[0].value)))
+    assert [node.op_type for node in write_model(mixed).graph.node] == ["Neg", "Relu"]
+
+
 def test_what_cannot_be_written_is_refused():
     model = parsed("g (float[n] x) => (float[n] y) { y = Neg(x) }")
-    with pytest.raises(loco.GraphError, match="read_model"):
-        write_model(loco.Graph())
-    mixed = read_model(model)
-    mixed.add(canonical.ReLU(mixed.inputs[0]))
-    with pytest.raises(loco.GraphError, match="dialect 'canonical'"):
-        write_model(mixed)
     clashing = read_model(model)
     clashing.outputs[0].name = "x"
     with pytest.raises(loco.GraphError, match="needs a name"):

@@ -196,7 +196,7 @@ class Core:
 
     def _emit(self, node: N) -> N:
         graph, engine = self._scope.graph, self._engine
-        if not self._is_expanding and node.location is None:
+        if not self._is_expanding and self._lower is None and node.location is None:
             set_slot(node, "location", self.graph.location or (None if self._lower else caller()))
         graph.load(node)
         try:

@@ -71,7 +71,6 @@ def _logical(op: Callable[[Value, Value], Op]) -> _Binary:
 class ElementwiseFunctions(CreationFunctions):
     """Operands broadcast, and are promoted to one dtype as in numpy."""
 
-    abs = _unary(unary.EltwiseAbs)
     negative = _unary(unary.EltwiseNeg)
     sign = _unary(unary.Sign)
     logical_not = _unary(unary.LogicalNot, lambda x: x.astype(bool_))
@@ -124,6 +123,11 @@ class ElementwiseFunctions(CreationFunctions):
     logical_and = _logical(broadcasting.LogicalAnd)
     logical_or = _logical(broadcasting.LogicalOr)
     logical_xor = _logical(broadcasting.NotEqual)
+
+    def abs(self, x: Operand) -> Var:
+        """The magnitude of each element."""
+        x = self.asarray(x)
+        return x if x.tensor.dtype is bool_ else self.call(unary.EltwiseAbs, x)
 
     def divide(self, x1: Operand, x2: Operand) -> Var:
         """True division. Integers give float64."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from loco import shapes
 from loco.dialects.canonical.builder.manipulation import ManipulationFunctions
@@ -24,6 +24,15 @@ from loco.symbolic import Dim, Expr, maximum, minimum
 from loco.types.dtypes import bool_, int64
 
 _LEAST, _GREATEST = int64.limits
+
+
+class _NewAxis(NamedTuple):
+    entry: Var | slice
+
+
+class _Masked(NamedTuple):
+    coordinates: Var
+    size: Dim
 
 
 class IndexingFunctions(ManipulationFunctions):
@@ -77,8 +86,7 @@ class IndexingFunctions(ManipulationFunctions):
 
     def subscript(self, x: Var, key: Any) -> Var:
         """`x[key]`, as numpy reads it."""
-        entries = self._spelt_out(x, key if isinstance(key, tuple) else (key,))
-        x = self.expand_dims(x, [axis for axis, entry in enumerate(entries) if entry is None])
+        x, entries = self._spelt_out(x, key if isinstance(key, tuple) else (key,))
         x = self._sliced(
             x, {a: entry for a, entry in enumerate(entries) if isinstance(entry, slice)}
         )
@@ -99,29 +107,35 @@ class IndexingFunctions(ManipulationFunctions):
             self.moveaxis(result, front, [a + axes[0] for a in front]) if are_adjacent else result
         )
 
-    def _spelt_out(self, x: Var, key: Sequence[Any]) -> list[Var | slice | None]:
-        """One entry for each axis of `x` and each new axis, with masks as coordinates."""
+    def _spelt_out(self, x: Var, key: Sequence[Any]) -> tuple[Var, list[Var | slice]]:
+        """`x` with its new axes, and one entry for each axis, with masks as coordinates."""
         entries: list[Any] = []
         for entry in key:
-            if entry is None or entry is ... or isinstance(entry, slice):
+            if entry is None:
+                entries.append(_NewAxis(slice(None)))
+            elif entry is ... or isinstance(entry, slice):
                 entries.append(entry)
             elif (pick := self.asarray(entry)).dtype is not bool_:
                 entries.append(pick)
+            elif pick.ndim:
+                entries += map(_Masked, self.nonzero(pick), pick.shape)
             else:
-                entries += [
-                    (c, size) for c, size in zip(self.nonzero(pick), pick.shape, strict=True)
-                ]
+                entries.append(_NewAxis(*self.nonzero(self.expand_dims(pick))))
         dots = [index for index, entry in enumerate(entries) if entry is ...]
-        spare = x.ndim - sum(entry is not None and entry is not ... for entry in entries)
+        spare = x.ndim - sum(
+            not isinstance(entry, _NewAxis) and entry is not ... for entry in entries
+        )
         if spare < 0 or len(dots) > 1:
             raise ShapeError(f"the subscript has too many entries for rank {x.ndim}")
         at = dots[0] if dots else len(entries)
         entries[at : at + 1] = [slice(None)] * spare
-        indexed = [entry for entry in entries if entry is not None]
-        for entry, size in zip(indexed, x.shape, strict=True):
-            if isinstance(entry, tuple):
-                self.reasoner.unify(entry[1], size, "the sizes of a mask and its axis")
-        return [entry[0] if isinstance(entry, tuple) else entry for entry in entries]
+        x = self.expand_dims(
+            x, [a for a, entry in enumerate(entries) if isinstance(entry, _NewAxis)]
+        )
+        for entry, size in zip(entries, x.shape, strict=True):
+            if isinstance(entry, _Masked):
+                self.reasoner.unify(entry.size, size, "the sizes of a mask and its axis")
+        return x, [entry[0] if isinstance(entry, tuple) else entry for entry in entries]
 
     def _sliced(self, x: Var, slices: dict[int, slice]) -> Var:
         fixed: dict[int, tuple[Dim, Dim, int]] = {}

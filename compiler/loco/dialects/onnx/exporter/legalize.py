@@ -60,7 +60,7 @@ def _floor_division(node: c.EltwiseFloorDiv | c.EltwiseFloorMod, rewriter: Rewri
 
 
 def _shift(node: c.BitwiseLeftShift | c.BitwiseRightShift, rewriter: Rewriter) -> Replacement:
-    b, [x, count] = _operands(node, rewriter)
+    _, [x, count] = _operands(node, rewriter)
     if x.dtype.name in ("uint8", "uint32", "uint64"):
         return None
     if isinstance(node, c.BitwiseLeftShift):

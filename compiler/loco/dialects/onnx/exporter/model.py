@@ -56,7 +56,8 @@ def export(graph: Graph, opset: int | None = None) -> ModelProto:
     passes = [RemoveDeadBranches(), PatternPass("Legalize", legalize.PATTERNS), RemoveDeadNodes()]
     for step in passes:
         step.rewrite(rewriter)
-    chosen = opset or min(max(chosen, _needed_opset(lowered, rewriter.analysis)), newest)
+    with answered_by(lowered, rewriter.type_of):
+        chosen = opset or min(max(chosen, _needed_opset(lowered, rewriter.analysis)), newest)
     imports = [helper.make_opsetid("", chosen)]
     model = ModelProto(
         ir_version=helper.find_min_ir_version_for(imports),
@@ -84,7 +85,7 @@ def _needed_opset(graph: Graph, analysis: Analysis) -> int:
     types = {analysis.type_of(value) for node in nodes for value in node.results}
     names = {t.dtype.name for t in types if isinstance(t, TensorType) and t.dtype}
     by_dtype = [n for stem, n in _OPSET_OF_DTYPE.items() for name in names if name.startswith(stem)]
-    return max([1, *by_dtype, *map(oldest_opset, {type(node) for node in nodes})])
+    return max([1, *by_dtype, *map(oldest_opset, nodes)])
 
 
 def _write(graph: Graph, model: ModelProto, opset: int, analysis: Analysis) -> None:

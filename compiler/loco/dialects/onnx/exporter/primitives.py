@@ -1,5 +1,6 @@
 """Writes the canonical ops that compute on elements, move them or pick among them."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,53 +13,12 @@ from loco.dialects.onnx.dtypes import to_onnx
 from loco.dialects.onnx.exporter.emitter import Emitter
 from loco.dialects.onnx.exporter.registry import exports
 
+_ELTWISE = "Add Sub Mul Div Pow Max Min Sqrt Exp Log Erf Sin Cos Neg Abs Floor Ceil"
+_SAME_NAME = """Tanh Sigmoid Sign Round Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Equal Less
+    Greater BitwiseAnd BitwiseOr BitwiseXor"""
 _SAME_OPERANDS: dict[type[Node], str] = {
-    **{
-        getattr(c, f"Eltwise{name}"): name
-        for name in [
-            "Add",
-            "Sub",
-            "Mul",
-            "Div",
-            "Pow",
-            "Max",
-            "Min",
-            "Sqrt",
-            "Exp",
-            "Log",
-            "Erf",
-            "Sin",
-            "Cos",
-            "Neg",
-            "Abs",
-            "Floor",
-            "Ceil",
-        ]
-    },
-    **{
-        getattr(c, name): name
-        for name in [
-            "Tanh",
-            "Sigmoid",
-            "Sign",
-            "Round",
-            "Tan",
-            "Asin",
-            "Acos",
-            "Atan",
-            "Sinh",
-            "Cosh",
-            "Asinh",
-            "Acosh",
-            "Atanh",
-            "Equal",
-            "Less",
-            "Greater",
-            "BitwiseAnd",
-            "BitwiseOr",
-            "BitwiseXor",
-        ]
-    },
+    **{getattr(c, f"Eltwise{name}"): name for name in _ELTWISE.split()},
+    **{getattr(c, name): name for name in _SAME_NAME.split()},
     c.ReLU: "Relu",
     c.LogicalAnd: "And",
     c.LogicalOr: "Or",
@@ -283,7 +243,17 @@ def _accumulate(node: c.Accumulate, out: Emitter) -> str:
 
 @exports(c.Einsum)
 def _einsum(node: c.Einsum, out: Emitter) -> str:
-    return out.add("Einsum", *node.inputs, equation=node.equation)
+    """ONNX wants every ellipsis to stand for the same number of axes."""
+    terms = node.equation.replace(" ", "").partition("->")[0].split(",")
+    dotted = {i: term for i, term in enumerate(terms) if "..." in term}
+    inputs = list(map(out.name, node.inputs))
+    with contextlib.suppress(Declined):
+        spans = {i: len(out.dims(node.inputs[i])) - len(term) + 3 for i, term in dotted.items()}
+        for i, term in dotted.items():
+            if missing := max(spans.values()) - spans[i]:
+                axes = range(term.index("."), term.index(".") + missing)
+                inputs[i] = out.add("Unsqueeze", inputs[i], out.integers(axes))
+    return out.add("Einsum", *inputs, equation=node.equation)
 
 
 @exports(c.ArgReduce)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from loco import Declined, Node
@@ -43,17 +44,18 @@ def exports(
     return register
 
 
-def oldest_opset(cls: type[Node]) -> int:
-    """The oldest opset in which an op can be written whole, or 1 if it never is."""
-    return min((export.since for export in _exports.get(cls, ())), default=1)
-
-
 def writer_for(node: Node, opset: int) -> Writer | None:
     """The first function that serves a node, if one does."""
-    for write, since, when in _exports.get(type(node), ()):
-        try:
-            if since <= opset and (when is None or when(node)):
-                return write
-        except Declined:
-            pass
-    return None
+    return next((export.write for export in _serving(node) if export.since <= opset), None)
+
+
+def oldest_opset(node: Node) -> int:
+    """The oldest opset in which a node can be written whole, or 1 if it never can."""
+    return min((export.since for export in _serving(node)), default=1)
+
+
+def _serving(node: Node) -> Iterator[_Export]:
+    for export in _exports.get(type(node), ()):
+        with contextlib.suppress(Declined):
+            if export.when is None or export.when(node):
+                yield export
