@@ -37,6 +37,7 @@ _FUNCTIONS: dict[str, Callable[[Builder, Var, float, float], Var]] = {
     "scaled_tanh": lambda b, x, alpha, beta: alpha * b.call(Tanh, beta * x),
     "hard_sigmoid": lambda b, x, alpha, beta: b.clip(alpha * x + beta, 0, 1),
     "elu": lambda b, x, alpha, beta: b.where(x < 0, alpha * b.call(Expm1, x), x),
+    "signbit": lambda b, x, alpha, beta: b.signbit(x).astype(x.dtype),
     "clip": lambda b, x, alpha, beta: b.clip(x, alpha, beta),
 }
 _NORM_EPSILON = 1e-8
