@@ -22,14 +22,14 @@ ACTIVATIONS: dict[str, tuple[str, Floats]] = {
     "Sigmoid": ("sigmoid", ()),
     "Softsign": ("softsign", ()),
     "Softplus": ("softplus", ()),
-    "Affine": ("affine", (1.0, 0.0)),
+    "Affine": ("affine", (0.0, 0.0)),
     "LeakyRelu": ("leaky_relu", (0.01,)),
-    "ThresholdedRelu": ("thresholded_relu", (1.0,)),
-    "ScaledTanh": ("scaled_tanh", (1.0, 1.0)),
+    "ThresholdedRelu": ("thresholded_relu", (0.0,)),
+    "ScaledTanh": ("scaled_tanh", (0.0, 0.0)),
     "HardSigmoid": ("hard_sigmoid", (0.2, 0.5)),
     "Elu": ("elu", (1.0,)),
 }
-"""The canonical name of each activation, and the defaults of the parameters that it takes."""
+"""The canonical name of each activation, and onnxruntime's default for each of its parameters."""
 _IN_ANY_CASE = {name.lower(): entry for name, entry in ACTIVATIONS.items()}
 _RUNS_BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
@@ -54,14 +54,13 @@ class Recurrent(OnnxNode):
 
     def expand(self, b: Builder) -> Expanded:
         x = b.moveaxis(b[self.x], 1, 0) if self.layout else b[self.x]
-        weights, recurrent_weights = self.weights(b)
         directions = _RUNS_BACKWARDS[choice(self.direction, list(_RUNS_BACKWARDS), "direction")]
         functions, count = self._functions(len(directions)), len(self.default_activations)
         runs = [
             self._layer(
                 b,
                 index,
-                (x, weights[index], recurrent_weights[index]),
+                (x, b[self.w][index], b[self.r][index]),
                 initial_hidden=self._initial(b, self.initial_h, index),
                 lengths=b[self.sequence_lens],
                 reverse=reverse,
@@ -72,10 +71,6 @@ class Recurrent(OnnxNode):
         ]
         results = [b.stack(each, axis=-3) for each in zip(*runs, strict=True)]
         return [b.moveaxis(y, -2, 0) for y in results] if self.layout else results
-
-    def weights(self, b: Builder) -> tuple[Var, Var]:
-        """The weights and the recurrent weights, as floats of `(directions, rows, columns)`."""
-        return b[self.w], b[self.r]
 
     def _layer(self, b: Builder, index: int, operands: _Operands, **fields: Any) -> Sequence[Var]:
         """The canonical layer for one direction, given what all kinds of layer take."""
