@@ -9,6 +9,7 @@ from loco import Dim, Graph, Node, Pull, Push, TensorType, Type, Value
 from loco.dialects.onnx.fragility import Secret, secrets
 from loco.dialects.onnx.interface import stored_input_types
 from loco.dialects.onnx.metadata import write_conditions, write_declared
+from loco.dialects.onnx.microsoft.generation import Search
 from loco.dialects.onnx.ops.base import Initializer
 from loco.dialects.onnx.ops.control import Custom, Loop
 from loco.dialects.onnx.scopes import subgraphs
@@ -132,7 +133,7 @@ class _Annotator:
 
     def _annotate_region(self, region: Graph) -> None:
         source = region.annotations[Source]
-        if source.is_in_function:
+        if source.is_in_function or isinstance(region.owner, Search):
             return
         is_fragile = isinstance(region.owner, Loop) and region.owner in self._secrets
         if is_reached(region) and not is_fragile:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 import loco
 from loco import Graph, Literal, Node, Pull, Symbol, TensorType, Type, Value, postorder, type_of
 from loco.dialects.onnx.disputes import disputed
+from loco.dialects.onnx.microsoft.generation import Search
 from loco.dialects.onnx.ops.broadcasting import Div, Mod
 from loco.dialects.onnx.ops.control import If, Loop, captured_by, shapes_without_trips
 from loco.dialects.onnx.ops.reshaping import Shape
@@ -67,7 +68,7 @@ def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
     for node, is_by_rank in disputed(graph, types):
         yield Secret.RANK if is_by_rank else Secret.SIZES, node, node.operands
     for node in graph.nodes:
-        if node.schema.region_names:
+        if node.schema.region_names and not isinstance(node, Search):
             reached = list(filter(is_reached, node.regions))
             for region in reached:
                 yield from _fragile(region)

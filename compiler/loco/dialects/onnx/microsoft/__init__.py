@@ -5,12 +5,12 @@ from loco.dialects.onnx.microsoft import nchwc
 from loco.dialects.onnx.microsoft.attention import (
     Attention,
     AttentionRules,
-    GroupQueryAttention,
     MultiHeadAttention,
     QAttention,
     RotaryEmbedding,
 )
 from loco.dialects.onnx.microsoft.base import MICROSOFT
+from loco.dialects.onnx.microsoft.experts import ExpertRules, MoE, QMoE
 from loco.dialects.onnx.microsoft.fused import (
     BiasAdd,
     BiasGelu,
@@ -36,6 +36,14 @@ from loco.dialects.onnx.microsoft.fused_norms import (
     SkipLayerNormalization,
     SkipSimplifiedLayerNormalization,
 )
+from loco.dialects.onnx.microsoft.generation import (
+    BeamSearch,
+    GenerationRules,
+    GreedySearch,
+    Sampling,
+    WhisperBeamSearch,
+)
+from loco.dialects.onnx.microsoft.group_query import GroupQueryAttention, GroupQueryRules
 from loco.dialects.onnx.microsoft.packed import GatherBlockQuantized, MatMulBnb4, MatMulNBits
 from loco.dialects.onnx.microsoft.quantized import (
     DequantizeLinear,
@@ -57,9 +65,29 @@ from loco.dialects.onnx.microsoft.quantized import (
     QuantizedRules,
     QuantizeLinear,
 )
+from loco.dialects.onnx.microsoft.serving import (
+    DecoderMaskedMultiHeadAttention,
+    DecoderMaskedSelfAttention,
+    LinearAttention,
+    PackedAttention,
+    PackedMultiHeadAttention,
+    PagedAttention,
+    RemovePadding,
+    RestorePadding,
+    ServingRules,
+    SparseAttention,
+)
 
 
-class MicrosoftShapeInferenceRule(AttentionRules, FusedRules, QuantizedRules):
+class MicrosoftShapeInferenceRule(
+    AttentionRules,
+    ExpertRules,
+    GenerationRules,
+    GroupQueryRules,
+    ServingRules,
+    FusedRules,
+    QuantizedRules,
+):
     """The rules for `com.microsoft` ops. Those that subclass a standard op may use its rule."""
 
 
@@ -68,10 +96,13 @@ MICROSOFT.provide(ShapeInferenceRule, MicrosoftShapeInferenceRule())
 __all__ = [
     "MICROSOFT",
     "Attention",
+    "BeamSearch",
     "BiasAdd",
     "BiasGelu",
     "BiasSoftmax",
     "BiasSplitGelu",
+    "DecoderMaskedMultiHeadAttention",
+    "DecoderMaskedSelfAttention",
     "DequantizeLinear",
     "DynamicQuantizeLSTM",
     "DynamicQuantizeMatMul",
@@ -83,16 +114,22 @@ __all__ = [
     "GatherBlockQuantized",
     "Gelu",
     "GemmFastGelu",
+    "GreedySearch",
     "GroupNorm",
     "GroupQueryAttention",
+    "LinearAttention",
     "MatMulBnb4",
     "MatMulIntegerToFloat",
     "MatMulNBits",
     "MicrosoftShapeInferenceRule",
+    "MoE",
     "MultiHeadAttention",
     "NhwcConv",
     "NhwcFusedConv",
     "NhwcMaxPool",
+    "PackedAttention",
+    "PackedMultiHeadAttention",
+    "PagedAttention",
     "QAttention",
     "QEmbedLayerNormalization",
     "QGemm",
@@ -107,11 +144,17 @@ __all__ = [
     "QLinearSigmoid",
     "QLinearSoftmax",
     "QLinearWhere",
+    "QMoE",
     "QuantizeLinear",
     "QuickGelu",
+    "RemovePadding",
+    "RestorePadding",
     "RotaryEmbedding",
+    "Sampling",
     "SkipGroupNorm",
     "SkipLayerNormalization",
     "SkipSimplifiedLayerNormalization",
+    "SparseAttention",
+    "WhisperBeamSearch",
     "nchwc",
 ]

@@ -20,6 +20,7 @@ from loco import (
 )
 from loco.dialects.onnx.interface import stored_input_types
 from loco.dialects.onnx.metadata import declared_in, write_declared
+from loco.dialects.onnx.microsoft.generation import Search
 from loco.dialects.onnx.ops.base import Constant, FromOnnx, Initializer
 from loco.dialects.onnx.ops.control import Call, Custom
 from loco.dialects.onnx.source import Source
@@ -117,7 +118,7 @@ class _GraphWriter:
         self._write_outputs(outputs)
         interface.drop_annotations(proto, before - self._names.defined)
         interface.delete(proto.value_info, [i.name in self._folded for i in proto.value_info])
-        if self._job.has_stale_annotations:
+        if self._job.has_stale_annotations and not isinstance(graph.owner, Search):
             inner = () if self._is_main else proto.input
             forget_dims([*proto.value_info, *proto.output, *inner])
 
