@@ -97,6 +97,14 @@ def test_attention_with_a_cache_stays_whole(mask):
     assert "Attention" in check(proto)
 
 
+@pytest.mark.parametrize(("opset", "seen"), [(23, 3), (24, 1)])
+def test_a_mask_for_one_key_is_broadcast_and_later_padded(opset, seen):
+    proto = model("float[1, 1, s, 1] x, float[s, 1] m", "y = Attention(x, x, x, m)", opset=opset)
+    keys = np.array([0.0, 1.0, 5.0], "float32")
+    [y] = run(read_model(proto), [keys.reshape(1, 1, 3, 1), np.zeros((3, 1), "float32")])
+    assert y.flat[0] == pytest.approx(keys[:seen].mean())
+
+
 def test_a_query_that_sees_nothing_gives_zeros():
     proto = model("float[n, 2, s, 4] x, bool[s, s] m", "y = Attention(x, x, x, m)", opset=23)
     check(proto, m=np.tri(3, k=-1))

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from loco.dialects.canonical.builder import Builder, Expanded, Var
 
 PREVIEW = Dialect("ai.onnx.preview")
+_PADS_MASKS_SINCE = 24
 
 
 @op(ONNX)
@@ -48,6 +49,7 @@ class Attention(OnnxNode):
     scale: float | None = None
     softcap: float = 0.0
     softmax_precision: int | None = None
+    opset: int = _PADS_MASKS_SINCE
 
     def expand(self, b: Builder) -> Expanded:
         query = heads_apart(b, b[self.query], self.q_num_heads)
@@ -92,7 +94,7 @@ class Attention(OnnxNode):
         mask, keys = b[self.mask], key.shape[2]
         if mask is not None and mask.dtype.is_integer:
             mask = mask.astype(query.dtype)
-        if mask is not None and mask.ndim:
+        if mask is not None and mask.ndim and self.opset >= _PADS_MASKS_SINCE:
             hidden = False if mask.dtype is b.bool else -b.inf
             mask = fitted(b, mask, keys, hidden)
         if self.nonpad_kv_seqlen is not None:
