@@ -110,7 +110,7 @@ def check_expansion(
         for index, result in enumerate(node.results):
             graph.output(str(index), result)
         try:
-            lower(graph, lambda other: other is not node, *[rule] if rule else [])
+            lower(graph, lambda other: other is not node)
             if node.graph is None:
                 return interpreter.run(graph, [])
         except LocoError:

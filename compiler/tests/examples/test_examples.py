@@ -1,4 +1,5 @@
 import importlib
+import inspect
 import os
 import re
 import shutil
@@ -42,6 +43,11 @@ def test_the_two_op_dialect_takes_17_lines_and_is_right(example):
     options = {"rule": ops.RowRules(), "examples": 40}
     testing.check_rule(ops.Halves, lambda x: np.split(x, 2), ["n", "d"], **options)
     testing.check_rule(lambda x: ops.Repeat(x, 3), lambda x: x.repeat(3, 0), ["n", 2], **options)
+
+
+def test_an_op_with_an_expansion_takes_8_lines(example):
+    source = inspect.getsource(example("transformer_ops").CausalSoftmax)
+    assert len(source.splitlines()) <= 8
 
 
 def test_mypy_passes_the_examples_and_catches_mistakes(tmp_path, pytestconfig):

@@ -69,11 +69,10 @@ class GroupNormalization(OnnxOp):
     num_groups: int
     epsilon: float = 1e-5
     stash_type: int = 1
-    opset: int = 21
 
     def expand(self, b: Builder) -> Var:
         x, scale, bias = b[self.x], b[self.scale], b[self.bias]
-        if self.opset < 21:  # they have an element for each group
+        if scale.shape == (self.num_groups,):  # before opset 21, one element for each group
             width = shapes.divide_evenly(b.reasoner, x.shape[1], self.num_groups)
             scale, bias = b.repeat(scale, width), b.repeat(bias, width)
         return b.group_norm(x, scale, bias, groups=self.num_groups, epsilon=self.epsilon)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING
 
-from loco import Context, Dim, Results, ShapeError, Value, int64, op, shapes
+from loco import Context, Declined, Dim, Results, ShapeError, Value, int64, op, shapes
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxOp, OnnxRule, choice
 from loco.dialects.onnx.ops.taps import (
     Taps,
@@ -81,18 +81,18 @@ class AffineGrid(OnnxOp):
 
 @op(ONNX)
 class RoiAlign(OnnxOp):
-    """Before opset 16 the coordinates are always "output_half_pixel"."""
+    """The coordinates are "half_pixel" by default, and before opset 16 "output_half_pixel"."""
 
     x: Value
     rois: Value
     batch_indices: Value
     output_height: int = 1
     output_width: int = 1
-    coordinate_transformation_mode: str = "half_pixel"
+    coordinate_transformation_mode: str | None = None
     mode: str = "avg"
     sampling_ratio: int = 0
     spatial_scale: float = 1.0
-    opset: int = 16
+    opset: int | None = None
 
     def expand(self, b: Builder) -> Var:
         x = b.widened(b[self.x])
@@ -117,7 +117,10 @@ class RoiAlign(OnnxOp):
     def _samples(self, b: Builder, corners: Var, axis: int, length: Dim) -> tuple[Taps, Var, Var]:
         """Along one axis: the taps, how many samples a region's bins have, and which those are."""
         start, end = corners[:, 1 - axis], corners[:, 3 - axis]
-        if self.opset >= 16 and self.coordinate_transformation_mode == "half_pixel":
+        mode = self.coordinate_transformation_mode
+        if mode is None and self.opset is None:
+            raise Declined("the coordinates depend on the opset, which the node does not state")
+        if mode in (None, "half_pixel") and (self.opset or 16) >= 16:
             start, span = start - 0.5, (end - 0.5) - (start - 0.5)
         else:
             span = b.maximum(end - start, 1)
