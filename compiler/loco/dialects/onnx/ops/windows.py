@@ -177,6 +177,10 @@ class AveragePool(Pool):
         x = b[self.x]
         if self.count_include_pad and self.opset < 19 and self.ceil_mode != 1:
             return _mean_of_whole_windows(b, self, x)
+        if self.count_include_pad and self.ceil_mode == 1 and max(self.dilations or (1,)) > 1:
+            raise Declined(
+                "ONNX's tests count what a dilated window overhangs; onnxruntime does not"
+            )
         options = pool_options(b, self, x)
         return b.avg_pool(x, count_padding=bool(self.count_include_pad), **options)
 
