@@ -23,7 +23,7 @@ def test_every_op_is_exported_and_is_a_primitive_or_a_composite():
     for name, cls in c.CANONICAL.ops.items():
         assert getattr(c, name) is cls
         has_rule = cls is c.ConstGen or c.CanonicalShapeInferenceRule.method_for(cls)
-        is_run = cls.schema.has_kernel or cls in (c.Pack, c.Unpack)  # only tensors are run
+        is_run = cls.schema.has_kernel or issubclass(cls, c.Pack | c.Unpack)  # only tensors run
         assert cls.schema.has_expansion or (has_rule and is_run), name
 
 

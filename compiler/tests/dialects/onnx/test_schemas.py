@@ -76,7 +76,7 @@ def test_defaults_are_the_schemas():
                     value.decode() if isinstance(value, bytes) else pytest.approx(value)
                 ):
                     wrong[schema.name, name] = value
-    assert wrong == {("GridSample", "mode"): b"bilinear"}  # opset 20 renamed it to "linear"
+    assert wrong == {}
 
 
 def test_every_dtype_maps_both_ways():
