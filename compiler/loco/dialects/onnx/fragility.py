@@ -15,9 +15,10 @@ from loco.dialects.onnx.disputes import disputed
 from loco.dialects.onnx.microsoft.generation import Search
 from loco.dialects.onnx.ops.broadcasting import Div, Mod
 from loco.dialects.onnx.ops.control import If, Loop, captured_by, shapes_without_trips
+from loco.dialects.onnx.ops.pools import MaxPool
 from loco.dialects.onnx.ops.reshaping import Shape
 from loco.dialects.onnx.ops.selection import TopK
-from loco.dialects.onnx.ops.windows import MaxPool, Windowed
+from loco.dialects.onnx.ops.windows import Windowed
 from loco.inference import flag_of, is_reached, types_of
 
 

@@ -14,6 +14,7 @@ from loco.dialects.onnx.ops.joining import JoiningRules
 from loco.dialects.onnx.ops.losses import LossRules
 from loco.dialects.onnx.ops.ml import MlRules
 from loco.dialects.onnx.ops.normalization import NormalizationRules
+from loco.dialects.onnx.ops.pools import PoolRules
 from loco.dialects.onnx.ops.products import ProductRules
 from loco.dialects.onnx.ops.quantization import QuantizationRules
 from loco.dialects.onnx.ops.recurrent import RecurrentRules
@@ -41,6 +42,7 @@ class OnnxShapeInferenceRule(
     LossRules,
     MlRules,
     NormalizationRules,
+    PoolRules,
     ProductRules,
     QuantizationRules,
     RecurrentRules,

@@ -7,6 +7,7 @@ from loco.dialects.tflite.ops.bits import StablehloRngBitGenerator
 from loco.dialects.tflite.ops.circle import CircleRules
 from loco.dialects.tflite.ops.control import ControlRules
 from loco.dialects.tflite.ops.detection import DetectionRules
+from loco.dialects.tflite.ops.images import ImageRules
 from loco.dialects.tflite.ops.indexing import IndexingRules
 from loco.dialects.tflite.ops.joining import JoiningRules
 from loco.dialects.tflite.ops.products import ProductRules
@@ -26,6 +27,7 @@ class TFLiteShapeInferenceRule(
     CircleRules,
     ControlRules,
     DetectionRules,
+    ImageRules,
     IndexingRules,
     JoiningRules,
     ProductRules,

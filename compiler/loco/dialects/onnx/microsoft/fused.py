@@ -18,10 +18,11 @@ from loco.dialects.onnx.microsoft.base import MICROSOFT
 from loco.dialects.onnx.microsoft.fused_norms import FusedNormRules
 from loco.dialects.onnx.ops.activations import Clip
 from loco.dialects.onnx.ops.base import ONNX, Floats, OnnxOp
+from loco.dialects.onnx.ops.pools import MaxPool, Pool, pooled
 from loco.dialects.onnx.ops.products import Gemm, matmul_dims
 from loco.dialects.onnx.ops.reductions import flattened_from
 from loco.dialects.onnx.ops.unary import Unary
-from loco.dialects.onnx.ops.windows import Conv, MaxPool, Pool, convolved, pooled
+from loco.dialects.onnx.ops.windows import Conv, convolved
 from loco.ir import Node
 from loco.ir.interfaces import ElementwiseOp
 from loco.shapes import Dims

@@ -6,7 +6,8 @@ blocks. The size of a block depends on the processor, so these ops have rules an
 
 from loco import Context, Dialect, Results, ShapeInferenceRule, Value, op, shapes
 from loco.dialects.onnx.ops.base import Floats, Ints, OnnxOp
-from loco.dialects.onnx.ops.windows import Convolution, GlobalPool, Pool, convolved, pooled
+from loco.dialects.onnx.ops.pools import GlobalPool, Pool, pooled
+from loco.dialects.onnx.ops.windows import Convolution, convolved
 
 NCHWC = Dialect("com.microsoft.nchwc")
 _LARGEST_BLOCK = 16

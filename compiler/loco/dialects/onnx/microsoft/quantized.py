@@ -18,7 +18,7 @@ from loco.dialects.canonical.builder import Builder, Expanded, Var
 from loco.dialects.onnx.microsoft.base import MICROSOFT
 from loco.dialects.onnx.microsoft.fused import channels_first, channels_last
 from loco.dialects.onnx.microsoft.packed import PackedRules
-from loco.dialects.onnx.ops import quantization, windows
+from loco.dialects.onnx.ops import pools, quantization, windows
 from loco.dialects.onnx.ops.base import Ints, OnnxOp
 from loco.dialects.onnx.ops.broadcasting import broadcast_dims
 from loco.dialects.onnx.ops.joining import concatenated
@@ -129,7 +129,7 @@ class QLinearReduceMean(QLinearUnary):
 
 
 @op(MICROSOFT)
-class QLinearAveragePool(windows.Pool):
+class QLinearAveragePool(pools.Pool):
     x_scale: Value
     x_zero_point: Value | None
     y_scale: Value
@@ -140,10 +140,10 @@ class QLinearAveragePool(windows.Pool):
     def expand(self, b: Builder) -> Var:
         x, fields = (
             _real(b, self.x, self.x_scale, self.x_zero_point),
-            _shared_fields(b, self, windows.Pool),
+            _shared_fields(b, self, pools.Pool),
         )
         fields["x"] = b.moveaxis(x, -1, 1) if self.channels_last else x
-        y = b.call(windows.AveragePool, **fields, count_include_pad=self.count_include_pad)
+        y = b.call(pools.AveragePool, **fields, count_include_pad=self.count_include_pad)
         y = b.moveaxis(y, 1, -1) if self.channels_last else y
         return b.quantize(y, b[self.y_scale], b[self.y_zero_point], dtype=b[self.x].dtype)
 
@@ -319,9 +319,9 @@ class QuantizedRules(PackedRules, dialect=MICROSOFT):
         x = context.tensor(node.x)
         if node.channels_last:
             return x.with_dims(
-                channels_last(windows.pooled(context, node, channels_first(x.known_dims)))
+                channels_last(pools.pooled(context, node, channels_first(x.known_dims)))
             )
-        return x.with_dims(windows.pooled(context, node, x.known_dims))
+        return x.with_dims(pools.pooled(context, node, x.known_dims))
 
     def visit_QLinearConv(self, node: QLinearConv, context: Context) -> Results:
         x, w = context.tensor(node.x).known_dims, context.tensor(node.w).known_dims

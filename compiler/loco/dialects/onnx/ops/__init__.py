@@ -136,6 +136,14 @@ from loco.dialects.onnx.ops.normalization import (
     SimplifiedLayerNormalization,
 )
 from loco.dialects.onnx.ops.patches import Col2Im, DeformConv, MaxUnpool
+from loco.dialects.onnx.ops.pools import (
+    AveragePool,
+    GlobalAveragePool,
+    GlobalLpPool,
+    GlobalMaxPool,
+    LpPool,
+    MaxPool,
+)
 from loco.dialects.onnx.ops.products import (
     Det,
     Einsum,
@@ -244,16 +252,10 @@ from loco.dialects.onnx.ops.unary import (
 )
 from loco.dialects.onnx.ops.warping import AffineGrid, GridSample, MaxRoiPool, RoiAlign
 from loco.dialects.onnx.ops.windows import (
-    AveragePool,
     CausalConvWithState,
     Conv,
     ConvInteger,
     ConvTranspose,
-    GlobalAveragePool,
-    GlobalLpPool,
-    GlobalMaxPool,
-    LpPool,
-    MaxPool,
     QLinearConv,
 )
 

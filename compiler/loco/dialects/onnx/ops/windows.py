@@ -1,11 +1,9 @@
-"""Convolution and pooling."""
+"""Convolution, and the windows that it shares with pooling."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
-
-import attrs
 
 from loco import (
     Context,
@@ -17,20 +15,18 @@ from loco import (
     Value,
     float32,
     int32,
-    int64,
     op,
     shapes,
 )
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxOp, OnnxRule, choice
-from loco.dialects.onnx.ops.taps import flat_taps
 from loco.shapes import Dims, Window
-from loco.shapes.windows import Rounding
-from loco.symbolic import maximum, product
+from loco.symbolic import maximum
 
 if TYPE_CHECKING:
     from loco.dialects.canonical.builder import Builder, Expanded, Var
+    from loco.dialects.onnx.ops.pools import MaxPool
 
-_SAME = {"SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
+SAME_PADDINGS = {"SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
 
 
 @op(ONNX, family=True, kw_only=True)
@@ -51,8 +47,10 @@ class Convolution(Windowed):
     def convolve(self, b: Builder, x: Var, w: Var, bias: Var | None = None) -> Var:
         """This node's convolution, of other operands that have their channels first."""
         windows = self.filter_windows(b, w)
-        padding = _SAME.get(self.auto_pad) or [(each.before, each.after) for each in windows]
-        return b.conv(x, w, bias, groups=self.group, **_geometry(windows, padding))
+        padding = SAME_PADDINGS.get(self.auto_pad) or [
+            (each.before, each.after) for each in windows
+        ]
+        return b.conv(x, w, bias, groups=self.group, **geometry(windows, padding))
 
     def filter_windows(self, b: Builder, w: Var) -> list[Window]:
         """The window on each spatial axis, for the weights `w`."""
@@ -104,7 +102,7 @@ class QLinearConv(Convolution):
         sums = self.convolve(b, x, w, None if self.bias is None else b[self.bias].astype(float32))
         factor = b[self.x_scale] * b[self.w_scale] / b[self.y_scale]
         zero = b[self.y_zero_point]
-        steps = b.round(sums * _leading(b, factor, sums.ndim - 1)) + zero.astype(float32)
+        steps = b.round(sums * leading(b, factor, sums.ndim - 1)) + zero.astype(float32)
         return b.clip(steps, *zero.dtype.limits).astype(zero.dtype)
 
 
@@ -121,12 +119,12 @@ class ConvTranspose(Convolution):
         windows = self.filter_windows(b, w)
         extras = shapes.per_axis(self.output_padding or 0, len(windows), "output_padding")
         padding = [(each.before, each.after) for each in windows]
-        if self.output_shape or self.auto_pad in _SAME:
+        if self.output_shape or self.auto_pad in SAME_PADDINGS:
             excesses = [
                 each.extent + n - each.stride for each, n in zip(windows, extras, strict=True)
             ]
             padding = [self._crop(x, axis, windows[axis], n) for axis, n in enumerate(excesses)]
-        options = _geometry(windows, padding) | {"groups": self.group}
+        options = geometry(windows, padding) | {"groups": self.group}
         return b.conv_transpose(x, w, b[self.bias], output_padding=extras, **options)
 
     def _crop(self, x: Var, axis: int, window: Window, excess: Dim) -> tuple[Dim, Dim]:
@@ -162,161 +160,19 @@ class CausalConvWithState(OnnxNode):
         return y, history[..., x.shape[2] :]
 
 
-@op(ONNX, family=True)
-class Pool(Windowed):
-    x: Value
-    ceil_mode: int = attrs.field(default=0, kw_only=True)
-
-
-@op(ONNX)
-class AveragePool(Pool):
-    count_include_pad: int = 0
-    opset: int = 19
-
-    def expand(self, b: Builder) -> Var:
-        x = b[self.x]
-        if self.count_include_pad and self.opset < 19 and self.ceil_mode != 1:
-            return _mean_of_whole_windows(b, self, x)
-        if self.count_include_pad and self.ceil_mode == 1 and max(self.dilations or (1,)) > 1:
-            raise Declined(
-                "ONNX's tests count what a dilated window overhangs; onnxruntime does not"
-            )
-        options = pool_options(b, self, x)
-        return b.avg_pool(x, count_padding=bool(self.count_include_pad), **options)
-
-
-@op(ONNX)
-class LpPool(Pool):
-    p: int = 2
-
-    def expand(self, b: Builder) -> Var:
-        x = b[self.x]
-        means = _mean_of_whole_windows(b, self, abs(b.widened(x)) ** self.p)
-        return ((means * product(self.kernel_shape or ())) ** (1 / self.p)).astype(x.dtype)
-
-
-@op(ONNX)
-class MaxPool(OnnxNode):
-    x: Value
-    auto_pad: str = "NOTSET"
-    ceil_mode: int = 0
-    dilations: Ints | None = None
-    kernel_shape: Ints | None = None
-    pads: Ints | None = None
-    strides: Ints | None = None
-    storage_order: int = 0
-
-    def expand(self, b: Builder) -> Expanded:
-        x = b[self.x]
-        options = pool_options(b, self, x)
-        y = b.max_pool(x, **options)
-        return [y] if self.outputs < 2 else [y, self._positions(b, x, y)]
-
-    def _positions(self, b: Builder, x: Var, y: Var) -> Var:
-        """Where in the flattened input the first greatest cell of each window is."""
-        (batch, channels, *lengths), counts = x.shape, y.shape[2:]
-        cells, inside = flat_taps(b, _pool_windows(self, lengths), lengths, counts)
-        planes, area = batch * channels, product(lengths)
-        taps = b.take(x.reshape(planes, area), b.where(inside, cells, 0), axis=1)
-        wins = inside & (taps == y.reshape(planes, 1, product(counts)))
-        found = b.take_along_axis(cells, b.argmax(wins, axis=1), axis=0)
-        if self.storage_order:
-            found = b.take(b.arange(area).reshape(lengths[::-1]).T, found)
-        return (found + b.arange(planes)[:, None] * area).reshape(y.shape)
-
-
-@op(ONNX, family=True)
-class GlobalPool(OnnxOp):
-    x: Value
-
-
-@op(ONNX)
-class GlobalAveragePool(GlobalPool):
-    def expand(self, b: Builder) -> Var:
-        x = b[self.x]
-        return b.mean(x, axis=range(2, x.ndim), keepdims=True)
-
-
-@op(ONNX)
-class GlobalLpPool(GlobalPool):
-    p: int = 2
-
-    def expand(self, b: Builder) -> Var:
-        x = b[self.x]
-        sums = b.sum(abs(b.widened(x)) ** self.p, axis=range(2, x.ndim), keepdims=True)
-        return (sums ** (1 / self.p)).astype(x.dtype)
-
-
-@op(ONNX)
-class GlobalMaxPool(GlobalPool):
-    def expand(self, b: Builder) -> Var:
-        x = b[self.x]
-        return b.max(x, axis=range(2, x.ndim), keepdims=True)
-
-
-def _leading(b: Builder, values: Var, rank: int) -> Var:
+def leading(b: Builder, values: Var, rank: int) -> Var:
     """One value, or one for each entry of the first of `rank` axes, ready to broadcast."""
     return b.expand_dims(values, range(1, rank)) if values.ndim else values
 
 
 def _centred(b: Builder, x: Var, zero_point: Var | None) -> Var:
-    return x if zero_point is None else x - _leading(b, zero_point.astype(x.dtype), x.ndim)
+    return x if zero_point is None else x - leading(b, zero_point.astype(x.dtype), x.ndim)
 
 
-def _geometry(windows: Sequence[Window], padding: object) -> dict[str, Any]:
+def geometry(windows: Sequence[Window], padding: object) -> dict[str, Any]:
+    """The builder's arguments for some windows."""
     strides, dilations = [w.stride for w in windows], [w.dilation for w in windows]
     return {"stride": strides, "dilation": dilations, "padding": padding}
-
-
-def _pool_windows(node: Pool | MaxPool, lengths: Sequence[Dim]) -> list[Window]:
-    """The windows with their padding."""
-    windows = windows_of(node, node.kernel_shape or ())
-    if len(windows) != len(lengths):
-        raise ShapeError(f"kernel_shape needs {len(lengths)} values, not {len(windows)}")
-    if node.auto_pad not in _SAME:
-        return windows
-    pairs = [*zip(windows, lengths, strict=True)]
-    if any(window.extent != window.size for window in windows):
-        raise Declined("onnxruntime and the standard pad a dilated pooling window differently")
-    order = 1 if node.auto_pad == "SAME_UPPER" else -1
-    return [window.padded(*window.same_padding(length)[::order]) for window, length in pairs]
-
-
-def pool_options(b: Builder, node: Pool | MaxPool, x: Var) -> dict[str, Any]:
-    """The arguments with which the builder's pools slide over `x` as a node does."""
-    lengths = b.reasoner.dims(x.value, len(node.kernel_shape or ()) + 2)[2:]
-    windows = _pool_windows(node, lengths)
-    if node.auto_pad in _SAME:
-        for window, length in zip(windows, lengths, strict=True):
-            unread = (length - 1) % window.stride + 1 - window.size
-            if not b.proves(unread < 2 + (node.auto_pad == "SAME_LOWER")):
-                raise Declined("onnxruntime may skip leading cells, and the standard does not")
-        return {"window": node.kernel_shape, **_geometry(windows, _SAME[node.auto_pad])}
-    padding = [(window.before, window.after) for window in windows]
-    rounding = _rounding(node)
-    pairs = zip(windows, lengths, strict=True)
-    if rounding == "truncate" and all(b.proves(w.slack(n) >= 0) for w, n in pairs):
-        rounding = "floor"
-    return {"window": node.kernel_shape, "rounding": rounding, **_geometry(windows, padding)}
-
-
-def _rounding(node: Pool | MaxPool) -> Rounding:
-    """onnxruntime divides towards zero, so a window that overhangs by under a stride counts."""
-    return "ceil" if node.ceil_mode == 1 else "truncate"
-
-
-def _mean_of_whole_windows(b: Builder, node: Pool, x: Var) -> Var:
-    """The sum of each window over its size, even where it overhangs the padding."""
-    options = pool_options(b, node, x)
-    means = b.avg_pool(x, count_padding=True, **options)
-    if options.get("rounding", "floor") == "floor":
-        return means
-    for axis, window in enumerate(_pool_windows(node, x.shape[2:]), 2):
-        starts = b.arange(means.shape[axis]) * window.stride
-        room = window.before + x.shape[axis] + window.after - 1 - starts
-        taps = b.minimum(room // window.dilation + 1, window.size)
-        means *= _leading(b, taps.astype(x.dtype) / window.size, x.ndim - axis)
-    return means
 
 
 def windows_of(node: Windowed | MaxPool, sizes: Sequence[Dim]) -> list[Window]:
@@ -382,26 +238,6 @@ def convolved(
     return batch, filters, *[w.same_count(n) if is_same else w.count(context, n) for w, n in pairs]
 
 
-def pooled(context: Context, node: Pool | MaxPool, dims: Dims | None) -> Dims:
-    """The dims of a pooling, with channels first."""
-    if not node.kernel_shape:
-        raise ShapeError("kernel_shape is missing")
-    rank = len(node.kernel_shape) + 2
-    if dims is not None and len(dims) != rank:
-        raise ShapeError(
-            f"kernel_shape {list(node.kernel_shape)} needs rank {rank}, not {len(dims)}"
-        )
-    batch, channels, *sizes = dims or context.fresh_dims(rank)
-    counts = []
-    for window, size in zip(windows_of(node, node.kernel_shape), sizes, strict=True):
-        if node.auto_pad.startswith("SAME"):
-            is_disputed = window.extent != window.size  # runtimes pad as if there were no dilation
-            counts.append(context.fresh(0, size) if is_disputed else window.same_count(size))
-        else:
-            counts.append(window.rounded_count(context, size, _rounding(node)))
-    return batch, channels, *counts
-
-
 def _known(context: Context, *operands: Value) -> list[Dims | None]:
     return [context.tensor(operand).known_dims for operand in operands]
 
@@ -457,15 +293,3 @@ class WindowRules(OnnxRule):
             state = shapes.same(context, state, context.dims(node.past_state, rank=3), "the state")
         x = context.tensor(node.x)
         return x.with_dims((batch, channels, length)), x.with_dims(state)
-
-    def visit_Pool(self, node: Pool | MaxPool, context: Context) -> TensorType:
-        x = context.tensor(node.x)
-        return x.with_dims(pooled(context, node, x.known_dims))
-
-    def visit_MaxPool(self, node: MaxPool, context: Context) -> Results:
-        result = self.visit_Pool(node, context)
-        return result, result.with_dtype(int64)
-
-    def visit_GlobalPool(self, node: GlobalPool, context: Context) -> Results:
-        x = context.tensor(node.x)
-        return x.with_dims(shapes.reduce(x.dims, range(2, x.rank), keep_dims=True))

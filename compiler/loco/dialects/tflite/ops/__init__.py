@@ -43,6 +43,14 @@ from loco.dialects.tflite.ops.detection import (
     NonMaxSuppressionV5,
     TFLiteDetectionPostProcess,
 )
+from loco.dialects.tflite.ops.images import (
+    BatchToSpaceND,
+    DepthToSpace,
+    ResizeBilinear,
+    ResizeNearestNeighbor,
+    SpaceToBatchND,
+    SpaceToDepth,
+)
 from loco.dialects.tflite.ops.indexing import (
     EmbeddingLookup,
     Gather,
@@ -189,19 +197,13 @@ from loco.dialects.tflite.ops.unary import (
 )
 from loco.dialects.tflite.ops.windows import (
     AveragePool2D,
-    BatchToSpaceND,
     Conv2D,
     Conv3D,
     Conv3DTranspose,
-    DepthToSpace,
     DepthwiseConv2D,
     L2Pool2D,
     MaxPool2D,
     Padding,
-    ResizeBilinear,
-    ResizeNearestNeighbor,
-    SpaceToBatchND,
-    SpaceToDepth,
     TransposeConv,
 )
 
