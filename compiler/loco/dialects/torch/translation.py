@@ -1,0 +1,268 @@
+"""Turns the serialised nodes of one graph of a program into nodes of the dialect."""
+
+import functools
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import loco
+from loco import FormatError, Graph, GraphError, Location, Node, Pull, Push, Tensor, Value
+from loco.dialects.canonical import ConstGen, If, While
+from loco.dialects.torch.aliasing import MAY_SHARE, VIEWS, Held, sharing
+from loco.dialects.torch.archive import STRIDED, dtype_of
+from loco.dialects.torch.arguments import Computed, Kind
+from loco.dialects.torch.base import TorchNode, class_for, short_name
+from loco.dialects.torch.sizes import StoredSizes
+from loco.dialects.torch.stored import Opaque, StoredType
+
+SCALAR_DTYPES = {"int": loco.int64, "float": loco.float64, "bool": loco.bool_}
+_SYMBOLIC: dict[str, Kind] = {"as_sym_int": "int", "as_sym_float": "float", "as_sym_bool": "bool"}
+_LISTS = {
+    **{f"{kind}s": kind for kind in (*_SYMBOLIC, "as_tensor", "as_optional_tensor", "as_float")},
+    "as_nested_tensors": "as_tensors",
+    "as_int_lists": "as_ints",
+    "as_float_lists": "as_floats",
+}
+_FRAME = re.compile(r'^\s*File "(.*)", line (\d+)', re.MULTILINE)
+_NOT_THE_USERS = re.compile(r"^<|(^|[/\\])torch[/\\]")
+_CHANGING_DTYPE = ("eq", "ne", "lt", "le", "gt", "ge", "logical_")
+_WITH_STATISTICS = {
+    **dict.fromkeys(("batch_norm", "native_batch_norm", "_native_batch_norm_legit"), "training"),
+    "instance_norm": "use_input_stats",
+}
+
+
+class _Target(NamedTuple):
+    """What the name of an op says."""
+
+    name: str
+    stem: str
+    functional: str
+    is_in_place: bool
+
+
+@functools.lru_cache(maxsize=4096)
+def _parsed(target: str) -> _Target:
+    name = short_name(target)
+    stem, dot, overload = name.partition(".")
+    is_augmented = re.fullmatch("__i(and|or|xor|lshift|rshift)__", stem)
+    if is_augmented or (stem.endswith("_") and not stem.endswith("__")):
+        stem = f"__{stem[3:]}" if is_augmented else stem[:-1]
+        return _Target(name, stem, f"{stem}{dot}{overload}", True)
+    return _Target(name, stem, name, False)
+
+
+@functools.lru_cache(maxsize=4096)
+def _location(trace: str) -> Location | None:
+    """The innermost line of a stack trace that is not torch's own."""
+    frames = [frame for frame in _FRAME.findall(trace) if not _NOT_THE_USERS.search(frame[0])]
+    return Location(frames[-1][0], int(frames[-1][1])) if frames else None
+
+
+def names_in(arguments: Sequence[Any]) -> list[tuple[str | None, Kind]]:
+    """The name and kind of each value among some serialised inputs or outputs."""
+    names: list[tuple[str | None, Kind]] = []
+    for argument in arguments:
+        [(kind, content)] = argument.items()
+        if kind == "as_tensor":
+            names.append((content["name"], "tensor"))
+        elif kind in _LISTS:
+            names += names_in([{_LISTS[kind]: item} for item in content])
+        elif kind in _SYMBOLIC:
+            names.append((content.get("as_name"), _SYMBOLIC[kind]))
+        else:
+            names.append((None, "tensor"))
+    return names
+
+
+class Translation:
+    """One serialised graph, and the graph to which its nodes are added.
+
+    Attributes:
+        held: What each name of the serialised graph stands for.
+    """
+
+    def __init__(self, serialised: Any, graph: Graph, sizes: StoredSizes) -> None:
+        self._serialised, self._graph, self._sizes = serialised, graph, sizes
+        self._metas = serialised["tensor_values"]
+        self._location: Location | None = None
+        self.held: dict[str, Held] = {}
+
+    def run(self) -> None:
+        """Add every node."""
+        for node in self._serialised["nodes"]:
+            self._location = _location(node["metadata"].get("stack_trace") or "")
+            target = _parsed(node["target"])
+            if target.stem == "higher_order":
+                self._higher_order(node, target.name.partition(".")[2])
+            elif target.stem != "_assert_tensor_metadata":  # dtypes cannot change after tracing
+                self._call(node, target)
+
+    def add(self, node: Node) -> Node:
+        """Add a node at the current line."""
+        node.location = self._location
+        return self._graph.load(node)
+
+    def values(self, arguments: Sequence[Any]) -> list[Value]:
+        """The values for some serialised arguments, flat. A number becomes a constant."""
+        flat = _flat([self._decoded(argument) for argument in arguments])
+        return [self._value(item) for item in flat if isinstance(item, _VALUE_OR_NUMBER)]
+
+    def _value(self, item: Any) -> Value:
+        if isinstance(item, Computed):
+            return item.value
+        return item if isinstance(item, Value) else self.add(ConstGen(Tensor(item))).results[0]
+
+    def _decoded(self, argument: Any) -> Any:
+        [(kind, content)] = argument.items()
+        if kind == "as_tensor":
+            return self.held[content["name"]].read(self.add)
+        if kind in ("as_int", "as_bool", "as_string"):
+            return content
+        if kind in ("as_ints", "as_bools", "as_strings"):
+            return tuple(content)
+        if kind in _SYMBOLIC and "as_name" in content:
+            return Computed(self.held[content["as_name"]].read(self.add), _SYMBOLIC[kind])
+        if kind in _SYMBOLIC or kind == "as_optional_tensor":
+            return self._decoded(content)
+        if kind in _LISTS:
+            return tuple([self._decoded({_LISTS[kind]: item}) for item in content])
+        if kind == "as_float":
+            return float(content)  # an infinity is stored as text
+        if kind == "as_scalar_type":
+            return dtype_of(content)
+        if kind == "as_complex":
+            return complex(float(content["real"]), float(content["imag"]))
+        if kind == "as_layout" and content != STRIDED:
+            raise FormatError("the program has a sparse tensor, which loco lacks")
+        return None
+
+    def _call(self, serialised: Any, target: _Target) -> None:
+        inputs, outputs = serialised["inputs"], names_in(serialised["outputs"])
+        arguments = {each["name"]: self._decoded(each["arg"]) for each in inputs}
+        if arguments.get(_WITH_STATISTICS.get(target.stem, "")) and arguments.get("running_mean"):
+            raise FormatError(
+                f"{target.name} updates its statistics in place; export the model after eval(), "
+                "or call run_decompositions() before saving it"
+            )
+        node = self.add(self._node(serialised, target, arguments, outputs))
+        if target.is_in_place and target.stem not in VIEWS:
+            self._write(node, target, inputs, outputs)
+        elif target.stem in MAY_SHARE and isinstance(node, TorchNode):
+            self._share(node, target, inputs, arguments, outputs)
+        else:
+            self._name(node, outputs)
+
+    def _node(self, serialised: Any, target: _Target, arguments: Any, outputs: Any) -> Node:
+        cls = class_for(target.functional)
+        try:
+            node = None if cls is None else cls.called_with(arguments, len(outputs))
+        except GraphError:
+            node = None
+        if node is None or len(node.results) < sum(name is not None for name, _ in outputs):
+            return self._opaque(serialised)
+        return node
+
+    def _opaque(self, serialised: Any) -> Node:
+        inputs = serialised["inputs"]
+        flat = _flat([self._decoded(each["arg"]) for each in inputs])
+        values = tuple(self._value(x) for x in flat if isinstance(x, Value | Computed))
+        stored = tuple(self._stored(*output) for output in names_in(serialised["outputs"]))
+        rest = {x["name"]: x["arg"] for x in inputs if not any(n for n, _ in names_in([x["arg"]]))}
+        text = json.dumps({name: arg for name, arg in rest.items() if "as_graph" not in arg})
+        return Opaque(values, short_name(serialised["target"]), stored, text)
+
+    def _stored(self, name: str | None, kind: Kind) -> StoredType:
+        if kind != "tensor":
+            return StoredType(SCALAR_DTYPES[kind], ())
+        if name not in self._metas:
+            return StoredType(None)
+        dims = map(self._sizes.dim, self._metas[name]["sizes"])
+        texts = tuple(None if dim is None else str(dim) for dim in dims)
+        return StoredType(dtype_of(self._metas[name]["dtype"]), texts)
+
+    def _name(self, node: Node, outputs: Any, parent: Held | None = None) -> None:
+        for (name, _), result in zip(outputs, node.results, strict=False):
+            if name is not None:
+                result.name = name
+                self.held[name] = Held(result, parent)
+
+    def _share(
+        self, node: Node, target: _Target, inputs: Any, arguments: Any, outputs: Any
+    ) -> None:
+        sources = [name for name, kind in names_in([x["arg"] for x in inputs]) if name]
+        metas = self._metas
+        how = sharing(target.stem, arguments, metas[sources[0]], metas[outputs[0][0]])
+        self._name(node, outputs, self.held[sources[0]] if how == "view" else None)
+        if how == "either" and (target.stem != "einsum" or len(sources) == 1):
+            for name, _ in outputs:
+                for source in sources:
+                    self.held[name].may_share_with(self.held[source])
+        if target.is_in_place:
+            self.held[sources[0]] = self.held[outputs[0][0]]
+
+    def _write(self, node: Node, target: _Target, inputs: Any, outputs: Any) -> None:
+        tensors = [name for name, _ in names_in([x["arg"] for x in inputs]) if name in self._metas]
+        if "as_tensor" not in inputs[0]["arg"] or not node.results:
+            raise FormatError(f"loco cannot follow what {target.name} writes in place")
+        held, value = self.held[str(tensors[0])], node.results[0]
+        is_mixed = len({self._metas[name]["dtype"] for name in tensors}) > 1
+        if is_mixed or target.stem.startswith(_CHANGING_DTYPE):
+            copy = class_for("copy")
+            assert copy is not None
+            value = self.add(copy.called_with({"self": held.read(self.add), "src": value})).results[
+                0
+            ]
+        held.write(value, self.add, target.name)
+        if outputs and outputs[0][0]:
+            value.name = outputs[0][0]
+            self.held[outputs[0][0]] = held
+
+    def _higher_order(self, serialised: Any, name: str) -> None:
+        arguments = [each["arg"] for each in serialised["inputs"]]
+        graphs = [x["as_graph"]["graph"] for x in arguments if "as_graph" in x]
+        outputs = names_in(serialised["outputs"])
+        node: Node | None = None
+        if name == "cond":
+            [flag], passed = self.values(arguments[:1]), tuple(self.values(arguments[3:]))
+            node = If(flag, passed, *map(self._region, graphs))
+        elif name == "while_loop":
+            carried, captured = (tuple(self.values([group])) for group in arguments[2:4])
+            node = While(carried, captured, *map(self._region, graphs))
+        elif name == "wrap_with_set_grad_enabled":
+            return self._inline(graphs[0], arguments[2:], outputs)
+        elif name == "wrap_with_autocast" and not self._decoded(arguments[2]):
+            return self._inline(graphs[0], arguments[5:], outputs)
+        return self._name(self.add(node or self._opaque(serialised)), outputs)
+
+    def _region(self, serialised: Any) -> Graph:
+        inner = Translation(serialised, region := Graph(), self._sizes)
+        for name, _ in names_in(serialised["inputs"]):
+            inner.held[name or ""] = Held(region.load(Pull(name=name)))
+        inputs = list(inner.held.values())
+        inner.run()
+        if any(held.writes for held in inputs):
+            raise FormatError("a branch or a loop writes to its input in place")
+        for value in inner.values(serialised["outputs"]):
+            region.load(Push(value))
+        return region
+
+    def _inline(self, serialised: Any, arguments: Sequence[Any], outputs: Any) -> None:
+        inner = Translation(serialised, self._graph, self._sizes)
+        for (own, _), (outer, _) in zip(
+            names_in(serialised["inputs"]), names_in(arguments), strict=True
+        ):
+            if own and outer:
+                inner.held[own] = self.held[outer]
+        inner.run()
+        for (outer, _), (own, _) in zip(outputs, names_in(serialised["outputs"]), strict=True):
+            if own and outer:
+                self.held[outer] = inner.held[own]
+
+
+_VALUE_OR_NUMBER = Value | Computed | int | float
+
+
+def _flat(items: Sequence[Any]) -> list[Any]:
+    return [leaf for item in items for leaf in (_flat(item) if type(item) is tuple else [item])]
