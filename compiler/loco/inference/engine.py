@@ -279,33 +279,20 @@ class Engine:
         finally:
             self._expansions -= 1
 
-    def reusable_expansion(
-        self, node: Node, build: Callable[["Engine", Node], Expansion]
+    def attempt(
+        self, node: Node, build: Callable[["Engine", Node], Expansion], *, is_reusable: bool
     ) -> tuple[Expansion, bool]:
         """Like `expand`, and whether it serves all nodes with that key. Failing states nothing."""
-        context, facts = self.context, self.context.facts
-        key: Hashable = Expansion, self.key(node)
+        context = self.context
+        start, minted = context.facts.time, len(context.minted)
+        outer, context.is_reusable = context.is_reusable, is_reusable
         try:
-            is_plain = (
-                len(set(node.operands)) == len(node.operands) and not node.schema.region_names
-            )
-            if is_plain and key in facts.cache:
-                return facts.cache[key], True
-        except TypeError:  # an attribute cannot be hashed
-            is_plain = False
-        cache, start, minted = facts.cache, facts.time, len(context.minted)
-        outer, context.is_reusable = context.is_reusable, is_plain
-        try:
-            expansion = self.expand(node, build)
-            is_pure = context.is_reusable and cache is facts.cache and len(context.minted) == minted
+            return self.expand(node, build), context.is_reusable and len(context.minted) == minted
         except LocoError:
-            facts.seek(start)
+            context.facts.seek(start)
             raise
         finally:
             context.is_reusable = outer and (context.is_reusable or not self._expansions)
-        if is_pure:
-            cache[key] = expansion
-        return expansion, is_pure
 
     def extend(self, node: Node) -> None:
         """Infer a node that a builder has added, and raise its error."""

@@ -57,8 +57,10 @@ def lacks_elements(node: Node, results: Sequence[Type]) -> bool:
     """Whether all results are small tensors whose elements could be worked out, and are not."""
     if node.is_random or node.has_effects or not results:
         return False
-    are_open = all(isinstance(r, TensorType) and r.is_small and r.items is None for r in results)
-    return are_open and not node.is_approximate
+    for type_ in results:
+        if not isinstance(type_, TensorType) or not type_.is_small or type_.items is not None:
+            return False
+    return not node.is_approximate
 
 
 def with_elements(node: Node, results: Sequence[Type], context: Workspace) -> Sequence[Type]:
@@ -147,12 +149,8 @@ def within_budget(node: Node, type_: Type, context: Workspace) -> Type:
     """
     if not isinstance(type_, TensorType) or type_.static_dims is not None:
         return type_
-    is_spent = context.facts.effort <= 0
-    suspects = {
-        expr
-        for expr in type_.plain.expressions
-        if expr.size > max(MAX_SUM_TERMS, len(node.operands)) or (is_spent and expr.depth > 0)
-    }
+    is_spent, most = context.facts.effort <= 0, max(MAX_SUM_TERMS, len(node.operands))
+    suspects = {x for x in type_.plain.expressions if x.size > most or (is_spent and x.depth > 0)}
     if not suspects:
         return type_
     given = [x for value in node.operands for x in expressions_in(context.type(value))]

@@ -8,6 +8,7 @@ import numpy as np
 from loco.ir.node import Node, set_slot
 
 _THAWED = (list, range, Iterator)
+_PLAIN = frozenset({int, float, bool, str, type(None)})
 
 
 def freeze(node: Node) -> None:
@@ -15,11 +16,11 @@ def freeze(node: Node) -> None:
     schema = node.schema
     for name in schema.numeric_names:
         value = getattr(node, name)
-        if type(value) is not int:
+        if type(value) not in _PLAIN:
             set_slot(node, name, _plain(value))
     for name in schema.sequence_names:
         value = getattr(node, name)
-        if type(value) is not tuple and isinstance(value, _THAWED):
+        if type(value) is not tuple and type(value) not in _PLAIN and isinstance(value, _THAWED):
             set_slot(node, name, _frozen(value))
 
 
@@ -28,6 +29,8 @@ def _frozen(items: Iterable[Any]) -> tuple[Any, ...]:
 
 
 def _plain(value: Any) -> Any:
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     is_sequence = type(value) is tuple or isinstance(value, _THAWED)

@@ -22,7 +22,7 @@ from loco.ir.ordering import by_position, late_ancestors, move_before
 from loco.ir.schema import Region
 from loco.layout import Layout
 from loco.symbolic import Claim, Condition, DimLike, DimNamer, parse_condition
-from loco.types import DType, TensorType, expressions_in
+from loco.types import UNKNOWN, DType, TensorType, expressions_in
 
 if TYPE_CHECKING:
     from loco.ir.dag import Dag
@@ -45,6 +45,7 @@ class Graph(Region):
     Attributes:
         owner: The node that holds this graph as a region, if any.
         annotations: Attached objects, by type.
+        location: What nodes get that are added now, if not the calling line; see `located`.
         observers: Each is called with every node that is added, changed, moved or removed, and
             with None when the graph changes as a whole. A change in a region counts as one of
             its owner.
@@ -63,7 +64,7 @@ class Graph(Region):
         self._declared: tuple[Condition, ...] = ()
         self._links = Links()
         self._end = 0
-        self._location: Location | None = None
+        self.location: Location | None = None
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -192,7 +193,7 @@ class Graph(Region):
         self._admit(node)
         self._links.link(node)
         if node.location is None:
-            set_slot(node, "location", self._location or caller())
+            set_slot(node, "location", self.location or caller())
         return node
 
     def load(self, node: N) -> N:
@@ -207,16 +208,11 @@ class Graph(Region):
     @contextmanager
     def located(self, location: Location | None) -> Iterator[None]:
         """Give the nodes added in this block `location`, instead of the calling line."""
-        outer, self._location = self._location, location
+        outer, self.location = self.location, location
         try:
             yield
         finally:
-            self._location = outer
-
-    @property
-    def location(self) -> Location | None:
-        """The location that `located` has set, if any."""
-        return self._location
+            self.location = outer
 
     def update(self, node: Node, /, **fields: Any) -> None:
         """Change several fields of a node at once. Assigning one field does the same."""
@@ -351,7 +347,8 @@ class Graph(Region):
     def _expose(self, node: Node) -> None:
         if isinstance(node, Pull):
             self._inputs[node] = None
-            self.dim_namer.reserve(expressions_in(node.type))
+            if node.type is not UNKNOWN:
+                self.dim_namer.reserve(expressions_in(node.type))
         elif isinstance(node, Push):
             self._outputs[node] = None
 

@@ -12,7 +12,8 @@ import attrs
 
 from loco.errors import GraphError
 from loco.ir.dialect import Dialect
-from loco.ir.node import Node, Op, Value, node_class
+from loco.ir.location import Location
+from loco.ir.node import Node, Op, Value, node_class, set_slot
 
 if TYPE_CHECKING:
     from loco.ir.graph import Graph
@@ -76,6 +77,8 @@ class Schema:
         """Everything but the operands themselves that decides what a node computes."""
         self._class_and_attributes = attrgetter("__class__", *self.attribute_names)
         self._roles = [field.role for field in self.operand_fields]
+        self._operand_kinds = [(f.name, f.role == "variadic") for f in self.operand_fields]
+        self._other_names = [f.name for f in self.fields if f.role not in _OPERAND_ROLES]
         # Both run for every node, and most classes allow a short cut.
         if set(self._roles) <= {"operand"}:
             self.operands, self.signature = self._operand_values, self._class_and_attributes
@@ -116,12 +119,29 @@ class Schema:
     def with_operands(self, node: Node, change: Callable[[Value], Value]) -> dict[str, Any]:
         """The node's operand fields, with each value passed through `change`."""
         fields: dict[str, Any] = {}
-        for field, value in zip(self.operand_fields, self._operand_values(node), strict=True):
-            if field.role == "variadic":
-                fields[field.name] = tuple([item and change(item) for item in value])
+        for name, is_variadic in self._operand_kinds:
+            value = getattr(node, name)
+            if is_variadic:
+                fields[name] = tuple([item and change(item) for item in value])
             else:
-                fields[field.name] = value and change(value)
+                fields[name] = value and change(value)
         return fields
+
+    def rewire(self, node: Node, change: Callable[[Value], Value]) -> None:
+        """Pass each operand of a node that is in no graph through `change`."""
+        if node.operands:
+            for name, value in self.with_operands(node, change).items():
+                set_slot(node, name, value)
+            set_slot(node, "operands", self.operands(node))
+
+    def remade(
+        self, node: Node, change: Callable[[Value], Value], location: Location | None
+    ) -> Node:
+        """An unnamed node like one without regions, with each operand passed through `change`."""
+        fields = self.with_operands(node, change)
+        for name in self._other_names:
+            fields[name] = getattr(node, name)
+        return self.cls(**fields, location=location)
 
 
 def _tuple_getter(names: Sequence[str]) -> Callable[[Any], tuple[Any, ...]]:

@@ -1,9 +1,10 @@
 """Structural checks that need no inference."""
 
+import functools
 import numbers
 import typing
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -59,19 +60,30 @@ def _field_faults(node: Node) -> Iterator[str]:
 
 def conforms(value: object, annotation: Any) -> bool:
     """Whether a value has an annotated type. An annotation that cannot be checked passes."""
-    if type(annotation) is type and isinstance(value, annotation):
+    if type(value) is annotation:
         return True
+    return _check_for(annotation)(value)
+
+
+@functools.cache
+def _check_for(annotation: Any) -> Callable[[object], bool]:
     options = options_of(annotation)
     if len(options) > 1:
-        return any(conforms(value, option) for option in options)
+        checks = list(map(_check_for, options))
+        return lambda value: type(value) in options or any(check(value) for check in checks)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is typing.Literal:
-        return value in arguments
+        return arguments.__contains__
+    if origin is tuple and arguments and ... not in arguments:
+        return lambda value: (
+            isinstance(value, tuple)
+            and len(value) == len(arguments)
+            and all(map(conforms, value, arguments))
+        )
     if origin in (tuple, list, Sequence) and arguments:
-        if not isinstance(value, tuple):
-            return False
-        if origin is tuple and ... not in arguments:
-            return len(value) == len(arguments) and all(map(conforms, value, arguments))
-        return all(conforms(item, arguments[0]) for item in value)
+        check_item = _check_for(arguments[0])
+        return lambda value: isinstance(value, tuple) and all(map(check_item, value))
     kind = {int: numbers.Integral, float: numbers.Real}.get(annotation, origin or annotation)
-    return kind is Any or not isinstance(kind, type) or isinstance(value, kind)
+    if kind is Any or not isinstance(kind, type):
+        return lambda _: True
+    return lambda value: type(value) is annotation or isinstance(value, kind)

@@ -17,7 +17,7 @@ from loco.inference.engine import Engine
 from loco.inference.expansion import Expansion
 from loco.inference.rule import PROVIDED
 from loco.inference.state import Inference
-from loco.ir import Graph, Node, Pull, Value
+from loco.ir import Graph, Node, Op, Pull, Value
 from loco.types import Type
 
 if TYPE_CHECKING:
@@ -69,10 +69,11 @@ class Builder(
         self, context, graph = cls.__new__(cls), engine.context, Graph()
         scope = Scope(graph, first_own_symbol=len(context.minted))
         self._start(engine, scope, lower=lower)
-        pulls = [graph.load(Pull()) for _ in node.operands]
-        for pull, operand in zip(pulls[::-1], node.operands[::-1], strict=True):
+        pulls = []
+        for operand in node.operands:
+            pulls.append(pull := graph.load(Pull()))
             engine.types[pull], context.aliases[pull] = context.type_with_items(operand), operand
-            self._stand_ins[operand] = pull
+            self._stand_ins.setdefault(operand, pull)
         scope.note(pulls, engine.types)
         try:
             answer = node.expand(self)
@@ -84,6 +85,8 @@ class Builder(
 
 
 def _each(node: Node, answer: object) -> Sequence[Var | None]:
+    if isinstance(answer, Var) and isinstance(node, Op):
+        return [answer]
     results = [answer] if isinstance(answer, Var) else answer
     if not isinstance(results, list | tuple) or not all(isinstance(x, Var | None) for x in results):
         raise RuleError(f"{node}: its expansion returned {answer!r}, not the builder's values")

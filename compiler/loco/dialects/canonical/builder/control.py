@@ -116,7 +116,8 @@ class ControlFunctions(IndexingFunctions):
         for node in nodes:
             if not isinstance(node, Pull | Push):
                 copy = copy_node(node, lambda value: self._value(copies[value]))
-                results = self._placed(copy, [value in used for value in node.results])
+                twins = zip(node.results, copy.results, strict=True)
+                results = self._placed(copy, [new for old, new in twins if old in used])
                 pairs = zip(node.results, results, strict=True)
                 copies.update((old, self._var(new)) for old, new in pairs if new is not None)
         return [copies[push.value] for push in region.outputs]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
@@ -116,8 +116,9 @@ class Core:
 
     def call_all(self, op: Callable[..., Node], *arguments: Any, **fields: Any) -> list[Var]:
         """Like `call`, for a node with any number of results."""
-        keywords = {name: self._unwrapped(field) for name, field in fields.items()}
-        return self._add(op(*map(self._unwrapped, arguments), **keywords))
+        for name, field in fields.items():
+            fields[name] = self._unwrapped(field)
+        return self._add(op(*[self._unwrapped(field) for field in arguments], **fields))
 
     def constant_of(self, x: Var) -> Array:
         """The elements of a value, if they are the same in every run. Otherwise it declines."""
@@ -143,19 +144,20 @@ class Core:
             raise GraphError(_ESCAPED)
         return self._engine.context.type_with_items(x.value)
 
-    def __getattr__(self, name: str) -> DType:
-        """The dtypes, as in `b.float32`."""
-        if name not in DType.by_name:
-            raise AttributeError(f"the builder has no {name!r}")
-        return DType.by_name[name]
+    if TYPE_CHECKING:  # at run time it would slow down every other attribute
+
+        def __getattr__(self, name: str) -> DType:
+            """The dtypes, as in `b.float32`."""
 
     def _var(self, value: Value) -> Var:
         return Var(cast("Builder", self), value)
 
     def _unwrapped(self, field: Any) -> Any:
-        if isinstance(field, list | tuple) and any(isinstance(item, Var) for item in field):
-            return tuple(map(self._unwrapped, field))
-        return self._value(field) if isinstance(field, Var) else field
+        if isinstance(field, Var):
+            return self._value(field)
+        if isinstance(field, (list, tuple)) and Var in map(type, field):
+            return tuple([self._unwrapped(item) for item in field])
+        return field
 
     def _value(self, x: Var) -> Value:
         """The value in the current scope. A region gets an outer one as an input."""
@@ -184,10 +186,10 @@ class Core:
         freeze(node)
         if self._lower is None:
             return [self._var(value) for value in self._emit(node).results]
-        results = self._placed(node, [True] * len(node.results))
+        results = self._placed(node, node.results)
         return [self._var(value) for value in results if value is not None]
 
-    def _placed(self, node: Node, wanted: Sequence[bool]) -> Sequence[Value | None]:
+    def _placed(self, node: Node, wanted: Container[Value]) -> Sequence[Value | None]:
         """Add a node or, while lowering, what it stands for. An unwanted result may be None."""
         if self._lower is None:
             return self._emit(node).results
@@ -197,7 +199,7 @@ class Core:
     def _emit(self, node: N) -> N:
         graph, engine = self._scope.graph, self._engine
         if not self._is_expanding and self._lower is None and node.location is None:
-            set_slot(node, "location", self.graph.location or (None if self._lower else caller()))
+            set_slot(node, "location", self.graph.location or caller())
         graph.load(node)
         try:
             engine.extend(node)
@@ -228,6 +230,9 @@ class Core:
         finally:
             self._scope = outer
 
+
+for _name, _dtype in DType.by_name.items():
+    setattr(Core, _name, _dtype)
 
 _ESCAPED = (
     "a value that was made in a branch or a loop's body is used outside it; return it instead"

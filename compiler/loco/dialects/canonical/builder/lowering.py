@@ -1,8 +1,8 @@
 """Replaces nodes by their expansions, in one pass that rebuilds a graph in place."""
 
 import contextlib
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Container, Sequence
+from typing import NamedTuple, TypeGuard, cast
 
 from loco.dialects.canonical.base import CANONICAL
 from loco.dialects.canonical.builder.builder import Builder
@@ -13,7 +13,7 @@ from loco.errors import Declined, ShapeError
 from loco.inference.engine import Engine
 from loco.inference.expansion import Expansion
 from loco.inference.queries import answered_by
-from loco.ir import Graph, Literal, Node, Pull, Push, Value, copy_node, has_effects, postorder, walk
+from loco.ir import Graph, Literal, Node, Pull, Push, Value, copy_node, has_effects, walk
 from loco.ir.interfaces import BranchOp
 from loco.ir.node import set_slot
 from loco.symbolic import Expr
@@ -26,10 +26,13 @@ class _Template(NamedTuple):
     """An expansion, ready to be copied many times.
 
     Attributes:
+        nodes: Those that it needs, without its inputs.
+        sizes: The inputs for formulas that it needs.
         formulas: The results' types, if those hold every element, so that no node is needed.
     """
 
-    nodes: list[tuple[Node, dict[str, Any]]]
+    expansion: Expansion
+    nodes: list[Node]
     sizes: list[tuple[Pull, TensorType]]
     formulas: list[TensorType] | None
 
@@ -47,7 +50,6 @@ class Lowering:
 
     def __init__(self, engine: Engine, supported: Callable[[Node], bool] | None) -> None:
         self._engine, self._supported = engine, supported
-        self._templates: dict[Graph, _Template] = {}
         self.has_changed = False
         self.refusals: dict[type[Node], str] = {}
 
@@ -55,44 +57,56 @@ class Lowering:
         """Lower a graph, or a region whose inputs have types. After an error it is still whole."""
         builder = Builder.__new__(Builder)
         builder._start(self._engine, Scope(graph), lower=self)
-        interface, used = [*graph.inputs, *graph.outputs], {x for n in graph for x in n.operands}
-        idle = [v for n in graph if used.isdisjoint(n.results) for v in n.results]
-        wanted = used.union(idle)
-        pending, new = list(graph.release()[::-1]), dict[Value, Value]()
+        interface, location = [*graph.inputs, *graph.outputs], graph.location
+        new = {value: value for node in graph.nodes for value in node.operands}
+        used = new.keys()
+        idle = [v for node in graph.nodes if used.isdisjoint(node.results) for v in node.results]
+        new.update(zip(idle, idle, strict=True))
+        pending, latest = list(graph.release()[::-1]), new.__getitem__
         try:
             while pending:
-                node = _rewired(pending[-1], new)
-                with graph.located(node.location):
-                    results = self.place(builder, node, [value in wanted for value in node.results])
+                node = pending[-1]
+                node.schema.rewire(node, latest)
+                graph.location = node.location
+                results = self.place(builder, node, new)
                 pending.pop()
-                for old, value in zip(node.results, results, strict=True):
+                for old, value in zip(node.results, results):  # noqa: B905 - 0.2 µs
                     if value is not None and value is not old:
                         new[old] = value
                         _inherit(old, value)
         finally:
+            graph.location = location
             for node in reversed(pending):
                 if node.graph is None:
-                    graph.load(_rewired(node, new))
+                    node.schema.rewire(node, lambda value: new.get(value, value))
+                    graph.load(node)
             ends = [new.get(end, end).node for end in interface]
-            _keep(graph, [*ends, *[new.get(value, value) for value in idle]])
+            live = _needed(graph, {*ends, *[new[value].node for value in idle]})
+            if len(live) < len(graph):
+                graph.release()
+                for node in live:
+                    graph.load(node)
             graph.reorder(ends)
 
-    def place(self, builder: Builder, node: Node, wanted: Sequence[bool]) -> Results:
+    def place(self, builder: Builder, node: Node, wanted: Container[Value]) -> Results:
         """Add a node that is in no graph, or what it stands for, where the builder is."""
         if isinstance(node, Pull):
             return self._admit(builder, node)
-        can_expand = node.schema.has_expansion or isinstance(node, Literal)
-        if can_expand and not isinstance(node, ConstGen) and not self._is_supported(builder, node):
-            try:
-                results = self._expanded(builder, node, wanted)
-            except (Declined, ShapeError) as error:  # its own rule has the last word
-                self.refusals.setdefault(type(node), getattr(error, "reason", str(error)))
-            else:
-                self.has_changed = True
-                return results
+        if node.schema.has_expansion:
+            if not self._is_supported(builder, node):
+                try:
+                    results = self._expanded(builder, node, wanted)
+                except (Declined, ShapeError) as error:  # its own rule has the last word
+                    self.refusals.setdefault(type(node), getattr(error, "reason", str(error)))
+                else:
+                    self.has_changed = True
+                    return results
+        elif _is_foreign_constant(node) and not self._is_supported(builder, node):
+            self.has_changed, node = True, ConstGen(node.tensor)
         builder._emit(node)
-        for region in node.regions:
-            self._rebuild_region(node, region)
+        if node.schema.region_names:
+            for region in node.regions:
+                self._rebuild_region(node, region)
         return node.results
 
     def _admit(self, builder: Builder, pull: Pull) -> Results:
@@ -139,112 +153,111 @@ class Lowering:
     def _type_of(self, value: Value) -> Type:
         return self._engine.context.refine(self._engine.types.get(value, UNKNOWN))
 
-    def _expanded(self, builder: Builder, node: Node, wanted: Sequence[bool]) -> Results:
-        if isinstance(node, Literal) and not node.schema.has_expansion:
-            return builder._emit(ConstGen(node.tensor)).results
-        expansion, is_reusable = self._engine.reusable_expansion(node, self._expansion_of)
-        if any(
-            is_wanted and x is None for is_wanted, x in zip(wanted, expansion.results, strict=True)
-        ):
-            raise Declined("the expansion does not give a result that is read")
-        template = self._templates.get(expansion.graph) or _template(expansion, is_reusable)
-        if is_reusable:
-            self._templates[expansion.graph] = template
-        if template.formulas is not None:
-            with contextlib.suppress(Declined):
-                return list(map(builder._formulas, template.formulas))
-        copies: dict[Value, Value] = dict(zip(expansion.operands, node.operands, strict=True))
-        for pull, type_ in template.sizes:
+    def _expanded(self, builder: Builder, node: Node, wanted: Container[Value]) -> Results:
+        expansion, nodes, sizes, formulas = self._template_of(builder._scope, node)
+        if None in expansion.results:
+            pairs = zip(node.results, expansion.results, strict=True)
+            if any(new is None and old in wanted for old, new in pairs):
+                raise Declined("the expansion does not give a result that is read")
+        if formulas is not None:
+            try:
+                return [builder._formulas(type_) for type_ in formulas]
+            except Declined:  # a size in them is not at hand
+                pass
+        copies: dict[Value, Value] = dict(zip(expansion.operands, node.operands))  # noqa: B905
+        for pull, type_ in sizes:
             copies[pull] = builder._formulas(type_)
-        for inner, fields in template.nodes:
-            results = self._copy(builder, inner, fields, copies, expansion)
-            copies.update(zip(inner.results, results, strict=True))
-        return [None if value is None else copies[value] for value in expansion.results]
+        for inner in nodes:
+            self._copy(builder, inner, copies, expansion.types)
+        return [value and copies[value] for value in expansion.results]
+
+    def _template_of(self, scope: Scope, node: Node) -> _Template:
+        """A node's expansion, which is built once for all nodes with one key where that is right.
+
+        While a graph is rebuilt its facts only grow, so an expansion outlives those that it saw.
+        """
+        engine, operands = self._engine, node.operands
+        is_rebuilt = scope.first_own_symbol is None and scope.parent is None
+        facts, key = engine.context.facts, (_Template, engine.key(node))
+        is_plain = len(set(operands)) == len(operands) and not node.schema.region_names
+        try:
+            known = (scope.templates if is_rebuilt else facts.cache).get(key) if is_plain else None
+        except TypeError:  # an attribute cannot be hashed
+            known, is_plain = None, False
+        if known is not None:
+            return cast(_Template, known)
+        before = facts.cache
+        expansion, is_reusable = engine.attempt(node, self._expansion_of, is_reusable=is_plain)
+        nodes = _needed(expansion.graph, {v.node for v in expansion.results if v is not None})
+        sizes = [(pull, type_) for pull, type_ in expansion.sizes.items() if pull in nodes]
+        nodes = [inner for inner in nodes if not isinstance(inner, Pull)]
+        types = [UNKNOWN if x is None else expansion.types[x] for x in expansion.results]
+        formulas = _formulas(types) if is_reusable else None
+        if formulas is not None and (before is not facts.cache or any(map(has_effects, nodes))):
+            formulas, is_reusable = None, False  # only its nodes state again what it requires
+        template = _Template(expansion, nodes, sizes, formulas)
+        if is_reusable:
+            (scope.templates if is_rebuilt else facts.cache)[key] = template
+        return template
 
     def _expansion_of(self, engine: Engine, node: Node) -> Expansion:
         return Builder.expansion_of(engine, node, self)
 
     def _copy(
-        self,
-        builder: Builder,
-        inner: Node,
-        fields: dict[str, Any],
-        copies: dict[Value, Value],
-        expansion: Expansion,
-    ) -> Sequence[Value]:
+        self, builder: Builder, inner: Node, copies: dict[Value, Value], known: dict[Value, Type]
+    ) -> None:
         if isinstance(inner, ConstGen):
-            return [builder._constant(inner.tensor).value]
+            copies[inner] = builder._constant(inner.tensor).value
+            return
         if isinstance(inner, Unpack) and isinstance(source := copies[inner.input], Pack):
-            return source.inputs
-        if inner.schema.region_names:
+            copies.update(zip(inner.results, source.inputs, strict=True))
+            return
+        schema, scope, types = inner.schema, builder._scope, self._engine.types
+        if schema.region_names:
             copy = copy_node(inner, copies.__getitem__)
         else:
-            operands = inner.schema.with_operands(inner, copies.__getitem__)
-            copy = type(inner)(**fields, **operands, location=builder.graph.location)
-        scope, types = builder._scope, self._engine.types
-        scope.graph.load(copy)
-        for old, value in zip(inner.results, copy.results, strict=True):
-            types[value] = expansion.types[old]
-        scope.note(copy.results, types)
-        return copy.results
+            copy = schema.remade(inner, copies.__getitem__, builder._root.graph.location)
+        results = scope.graph.load(copy).results
+        for old, value in zip(inner.results, results):  # noqa: B905
+            copies[old], types[value] = value, known[old]
+        scope.note(results, types)
 
 
 def _is_foreign(node: Node) -> bool:
     return node.dialect is not CANONICAL and type(node) not in (Pull, Push)
 
 
-def _template(expansion: Expansion, is_pure: bool) -> _Template:
-    graph, results = expansion.graph, [value for value in expansion.results if value is not None]
-    effects = list(filter(has_effects, graph.nodes))
-    live = set(postorder([*results, *effects]))
-    nodes = [
-        (
-            node,
-            {
-                f.name: getattr(node, f.name)
-                for f in node.schema.fields
-                if f not in node.schema.operand_fields
-            },
-        )
-        for node in graph.nodes
-        if node in live and not isinstance(node, Pull)
-    ]
-    types = [type_ for value in results if _holds_formulas(type_ := expansion.types[value])]
-    is_known = is_pure and not effects and len(types) == len(expansion.results)
-    sizes = [(pull, type_) for pull, type_ in expansion.sizes.items() if pull in live]
-    formulas = [t.with_items(t.items) for t in types if isinstance(t, TensorType)]
-    return _Template(nodes, sizes, formulas if is_known else None)
+def _is_foreign_constant(node: Node) -> TypeGuard[Literal]:
+    return isinstance(node, Literal) and not isinstance(node, ConstGen)
 
 
-def _holds_formulas(type_: Type) -> bool:
-    if not isinstance(type_, TensorType) or not type_.items or type_.layout or type_.domain.axes:
-        return False
-    return all(isinstance(item, int | Expr) for item in type_.items)
-
-
-def _rewired(node: Node, new: dict[Value, Value]) -> Node:
-    """A node that is in no graph, reading the new values."""
-    for name, operands in node.schema.with_operands(node, lambda x: new.get(x, x)).items():
-        set_slot(node, name, operands)
-    set_slot(node, "operands", node.schema.operands(node))
-    return node
+def _formulas(types: Sequence[Type]) -> list[TensorType] | None:
+    """The types of the results, if they hold a number or a formula for every element."""
+    formulas = []
+    for type_ in types:
+        if not isinstance(type_, TensorType) or not type_.items:
+            return None
+        if type_.layout or type_.domain.axes:
+            return None
+        if not all(isinstance(item, (int, Expr)) for item in type_.items):
+            return None
+        formulas.append(type_.with_items(type_.items))
+    return formulas
 
 
 def _inherit(old: Value, new: Value) -> None:
     if new.name is None and not isinstance(new, Pull):
-        new.name = old.name
+        set_slot(new, "name", old.name)
         for annotation in old.node.annotations.values():
             new.node.annotate(annotation)
 
 
-def _keep(graph: Graph, roots: Sequence[Node | Value]) -> None:
-    """Remove what neither the roots nor an effect depend on."""
-    live: set[Node] = {root if isinstance(root, Node) else root.node for root in roots}
+def _needed(graph: Graph, roots: set[Node]) -> list[Node]:
+    """The nodes on which the roots or an effect depend, in order. They are added to `roots`."""
+    needed = []
     for node in reversed(graph.nodes):
-        if node in live or has_effects(node):
-            live.add(node)
-            live.update([value.node for value in node.operands])
-    if len(live) < len(graph):
-        for node in graph.release():
-            if node in live:
-                graph.load(node)
+        if node in roots or has_effects(node):
+            needed.append(node)
+            for value in node.operands:
+                roots.add(value.node)
+    return needed[::-1]

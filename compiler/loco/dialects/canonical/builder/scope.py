@@ -27,6 +27,7 @@ class Scope:
         first_own_symbol: For an expansion, where its own symbols start among those minted.
         size_inputs: For an expansion, the formulas that whoever uses it has to supply.
         made: Constants and sizes that are made only once.
+        templates: For a graph that is being lowered, the expansions that serve again.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class Scope:
         self.captured: dict[Value, Pull] = {}
         self.size_inputs: dict[Pull, TensorType] = {}
         self.made: dict[Hashable, Value] = {}
+        self.templates: dict[Hashable, object] = {}
         self._first_of_type: dict[Type, Value] = {}
         self._unread: list[TensorType] = []
         self._carriers: dict[Expr, Carrier] = {}
