@@ -1,6 +1,7 @@
 """torch's type promotion, which is not numpy's."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -63,3 +64,17 @@ def promoted(b: Builder, *operands: Operand, to_float: bool = False) -> list[Var
     """The operands in their common dtype."""
     dtype = result_type(*operands)
     return [converted(b, x, floating(dtype) if to_float else dtype) for x in operands]
+
+
+def widely(
+    b: Builder, formula: Callable[..., Var], *operands: Operand, to_float: bool = False
+) -> Var:
+    """A formula of the promoted operands. Narrow floats work in float32, and are rounded once."""
+    dtype = floating(result_type(*operands)) if to_float else result_type(*operands)
+    wide = loco.float32 if dtype.is_float and (dtype.bits or 0) < 32 else dtype
+    return formula(*[converted(b, x, wide) for x in operands]).astype(dtype)
+
+
+def is_number(x: Operand | None, number: float) -> bool:
+    """Whether an argument is that number in every run."""
+    return isinstance(x, int | float) and x == number
