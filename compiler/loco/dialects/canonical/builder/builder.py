@@ -9,8 +9,8 @@ from loco.dialects.canonical.builder.layers import LayerFunctions
 from loco.dialects.canonical.builder.reductions import ReductionFunctions
 from loco.dialects.canonical.builder.scope import Scope
 from loco.dialects.canonical.builder.signals import SignalFunctions
+from loco.dialects.canonical.builder.taps import TapFunctions
 from loco.dialects.canonical.builder.var import Var
-from loco.dialects.canonical.builder.windows import WindowFunctions
 from loco.errors import RuleError
 from loco.inference import ShapeInferenceRule
 from loco.inference.engine import Engine
@@ -31,7 +31,7 @@ class Builder(
     AttentionFunctions,
     LayerFunctions,
     SignalFunctions,
-    WindowFunctions,
+    TapFunctions,
     ControlFunctions,
     ReductionFunctions,
 ):

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from loco import Context, Dim, Results, ShapeError, TensorType, Value, op, shapes
 from loco.dialects.onnx.ops.base import ONNX, OnnxRule
-from loco.dialects.onnx.ops.taps import (
-    flat_taps,
-    summed,
-    taps_around,
-    weighted_pixels,
-    window_taps,
-)
 from loco.dialects.onnx.ops.windows import Convolution, Windowed, convolved, windows_of
 from loco.shapes import Dims, Window
 from loco.symbolic import product
@@ -46,15 +40,15 @@ class DeformConv(Convolution):
         """The samples, with the axes (batch and offset group, its channels, taps, placements)."""
         batch, channels, *lengths = x.shape
         depth = shapes.divide_evenly(b.reasoner, channels, self.offset_group, "the channel count")
-        regular, images = window_taps(b, windows, counts), batch * self.offset_group
+        regular, images = b.window_taps(windows, counts), batch * self.offset_group
         size, area = regular[0].shape
         offsets = b.widened(b[self.offset]).reshape(images, size, len(lengths), area)
         taps = [
-            taps_around(b, offsets[:, :, axis] + at.astype(x.dtype), length, "linear", zeros=True)
+            b.taps_around(offsets[:, :, axis] + at.astype(x.dtype), length, "linear", "zeros")
             for axis, (at, length) in enumerate(zip(regular, lengths, strict=True))
         ]
         image, index = x.reshape(images, depth, *lengths), b.arange(images)[:, None, None]
-        samples = summed(weighted_pixels(b, image, index, taps))
+        samples = functools.reduce(b.add, b.weighted_pixels(image, index, taps))
         if self.mask is not None:
             samples *= b[self.mask].reshape(images, size, area, 1)
         return b.moveaxis(samples, -1, 1)
@@ -88,31 +82,18 @@ class Col2Im(Windowed):
     def expand(self, b: Builder) -> Var:
         x, lengths = b[self.x], b.sizes(b[self.image_shape])
         windows = windows_of(self, b.sizes(b[self.block_shape]))
-        batch, channels, counts = _blocks(b.reasoner, x.shape, windows, lengths)
-        cells, inside = flat_taps(b, windows, lengths, counts)
-        planes, area = batch * channels, product(lengths)
-        # What falls into the padding goes to a spare cell at the end.
-        targets = b.where(inside, cells, area).reshape(1, cells.size)
-        sums = b.put_along_axis(
-            b.zeros((planes, area + 1), dtype=x.dtype),
-            b.broadcast_to(targets, (planes, cells.size)),
-            x.reshape(planes, cells.size),
-            combine="add",
-        )
-        return sums[:, :area].reshape(batch, channels, *lengths)
+        return b.fold(x, windows, lengths)
 
 
-def _blocks(
-    context: Context, dims: Dims, windows: Sequence[Window], lengths: Dims
-) -> tuple[Dim, Dim, list[Dim]]:
-    """The batch, the channels and the number of blocks on each axis, for columns of `dims`."""
+def _planes(context: Context, dims: Dims, windows: Sequence[Window], lengths: Dims) -> Dims:
+    """The batch and the channels, for columns of `dims`."""
     if len(lengths) != len(windows):
         raise ShapeError("image_shape and block_shape must be equally long")
     batch, rows, columns = dims
     counts = [window.count(context, size) for window, size in zip(windows, lengths, strict=True)]
     context.unify(columns, product(counts), "the numbers of columns and of blocks")
     size = product(window.size for window in windows)
-    return batch, shapes.divide_evenly(context, rows, size, "the number of rows"), counts
+    return batch, shapes.divide_evenly(context, rows, size, "the number of rows")
 
 
 class PatchRules(OnnxRule):
@@ -134,5 +115,5 @@ class PatchRules(OnnxRule):
         dims = context.dims(node.x, rank=3)
         lengths = shapes.non_negative(context, context.values(node.image_shape))
         windows = windows_of(node, context.values(node.block_shape))
-        batch, channels, _ = _blocks(context, dims, windows, lengths)
+        batch, channels = _planes(context, dims, windows, lengths)
         return context.tensor(node.x).with_dims((batch, channels, *lengths))

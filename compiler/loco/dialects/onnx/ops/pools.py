@@ -20,7 +20,6 @@ from loco import (
     shapes,
 )
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxOp, OnnxRule
-from loco.dialects.onnx.ops.taps import flat_taps
 from loco.dialects.onnx.ops.windows import SAME_PADDINGS, Windowed, geometry, leading, windows_of
 from loco.shapes import Dims, Window
 from loco.shapes.windows import Rounding
@@ -83,11 +82,9 @@ class MaxPool(OnnxNode):
     def _positions(self, b: Builder, x: Var, y: Var) -> Var:
         """Where in the flattened input the first greatest cell of each window is."""
         (batch, channels, *lengths), counts = x.shape, y.shape[2:]
-        cells, inside = flat_taps(b, _pool_windows(self, lengths), lengths, counts)
+        found = b.window_argmax(x, y, b.window_taps(_pool_windows(self, lengths), counts))
         planes, area = batch * channels, product(lengths)
-        taps = b.take(x.reshape(planes, area), b.where(inside, cells, 0), axis=1)
-        wins = inside & (taps == y.reshape(planes, 1, product(counts)))
-        found = b.take_along_axis(cells, b.argmax(wins, axis=1), axis=0)
+        found = found.reshape(planes, product(counts))
         if self.storage_order:
             found = b.take(b.arange(area).reshape(lengths[::-1]).T, found)
         return (found + b.arange(planes)[:, None] * area).reshape(y.shape)

@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from loco import Context, Declined, Dim, Results, ShapeError, Value, int64, op, shapes
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxOp, OnnxRule, choice
-from loco.dialects.onnx.ops.taps import (
-    Taps,
-    pixel_reader,
-    summed,
-    taps_around,
-    weighted_pixels,
-)
-from loco.symbolic import maximum, product
 
 if TYPE_CHECKING:
     from loco.dialects.canonical.builder import Builder, Var
+    from loco.dialects.canonical.builder.taps import Outside, Taps
 
 _MODES = ("nearest", "linear", "cubic", "bilinear", "bicubic")
 
@@ -33,28 +26,14 @@ class GridSample(OnnxOp):
     padding_mode: str = "zeros"
 
     def expand(self, b: Builder) -> Var:
-        source, grid = b[self.x], b.widened(b[self.grid])
-        x = b.widened(source) if source.dtype.is_float else source.astype(grid.dtype)
-        # A grid lists the coordinates of the last axis first.
-        taps = [
-            self._taps(b, grid[..., -1 - axis].astype(x.dtype), n)
-            for axis, n in enumerate(x.shape[2:])
-        ]
-        batch = b.reasoner.unify(x.shape[0], grid.shape[0], "batch sizes")
-        index = b.expand_dims(b.arange(batch), range(1, x.ndim - 1))
-        return b.moveaxis(summed(weighted_pixels(b, x, index, taps)), -1, 1).astype(source.dtype)
-
-    def _taps(self, b: Builder, unit: Var, length: Dim) -> Taps:
-        """The taps along one axis, on which -1 and 1 are the ends."""
-        mode = choice(self.mode or "linear", _MODES, "mode").removeprefix("bi")
         padding = choice(self.padding_mode, ("zeros", "border", "reflection"), "padding_mode")
-        aligned = int(bool(self.align_corners))
-        points = (unit + 1) / 2 * (length - 1) if aligned else ((unit + 1) * length - 1) / 2
-        if padding != "reflection":
-            return taps_around(b, points, length, mode, zeros=padding == "zeros")
-        period = maximum(2 * (length - aligned), 1)
-        wrapped = [(cell % period, weight) for cell, weight in b.interpolation_taps(points, mode)]
-        return [(b.minimum(cell, period - 1 + aligned - cell), weight) for cell, weight in wrapped]
+        return b.grid_sample(
+            b[self.x],
+            b[self.grid],
+            mode=choice(self.mode or "linear", _MODES, "mode").removeprefix("bi"),
+            outside=cast("Outside", padding),
+            align_corners=bool(self.align_corners),
+        )
 
 
 @op(ONNX)
@@ -64,19 +43,10 @@ class AffineGrid(OnnxOp):
     align_corners: int = 0
 
     def expand(self, b: Builder) -> Var:
-        theta = b.widened(b[self.theta])
         batch, _, *lengths = b.sizes(b[self.size])
-        axes = []
-        for length in lengths:
-            # Counted from the end, since that is where onnxruntime puts a lone aligned cell.
-            back = (length - 1 - b.arange(length, dtype=theta.dtype)) * 2
-            axes.append(
-                1 - (back / maximum(length - 1, 1) if self.align_corners else (back + 1) / length)
-            )
-        points = b.stack(b.meshgrid(*axes, indexing="ij")[::-1], axis=-1)
-        matrix = theta.mT
-        moved = points.reshape(product(lengths), len(lengths)) @ matrix[:, :-1] + matrix[:, -1:]
-        return moved.reshape(batch, *lengths, len(lengths)).astype(b[self.theta].dtype)
+        # onnxruntime puts a lone aligned cell at the end.
+        grid = b.affine_grid(b[self.theta], lengths, align_corners=bool(self.align_corners), lone=1)
+        return grid.reshape(batch, *grid.shape[1:])
 
 
 @op(ONNX)
@@ -102,10 +72,10 @@ class RoiAlign(OnnxOp):
             self._samples(b, corners, axis, x.shape[2 + axis]) for axis in (0, 1)
         )
         batch = b.expand_dims(b[self.batch_indices].astype(int64), range(1, 5))
-        terms = weighted_pixels(b, x, batch, [rows, columns])
+        terms = b.weighted_pixels(x, batch, [rows, columns])
         is_sample = (is_row & is_column)[..., None]
         if choice(self.mode, ("avg", "max"), "mode") == "avg":
-            sums = b.sum(b.where(is_sample, summed(terms), 0), axis=(3, 4))
+            sums = b.sum(b.where(is_sample, functools.reduce(b.add, terms), 0), axis=(3, 4))
             y = sums / b.maximum(down * across, 1)[..., 0]
         else:  # of the weighted corners, not of their sum
             peaks = b.max(
@@ -136,7 +106,7 @@ class RoiAlign(OnnxOp):
         first = start + _on_axis(b, b.arange(bins, dtype=step.dtype), 1 + axis) * step
         points = first + (samples + 0.5) * step / b.maximum(count, 1)
         is_near = (points >= -1) & (points <= length)
-        taps = taps_around(b, b.clip(points, 0, length - 1), length, "linear", zeros=False)
+        taps = b.taps_around(b.clip(points, 0, length - 1), length, "linear", "border")
         return [(cell, b.where(is_near, w, 0)) for cell, w in taps], count, samples < count
 
 
@@ -156,7 +126,7 @@ class MaxRoiPool(OnnxOp):
         (rows, has_rows), (columns, has_columns) = (
             self._cells(b, corners, axis, x.shape[2 + axis]) for axis in (0, 1)
         )
-        peaks = b.max(pixel_reader(b, x)(rois[:, 0].astype(int64), rows, columns), axis=(3, 4))
+        peaks = b.max(b.pixel_reader(x)(rois[:, 0].astype(int64), rows, columns), axis=(3, 4))
         return b.moveaxis(b.where((has_rows & has_columns)[..., 0], peaks, 0), -1, 1)
 
     def _cells(self, b: Builder, corners: Var, axis: int, length: Dim) -> tuple[Var, Var]:
