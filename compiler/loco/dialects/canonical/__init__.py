@@ -59,6 +59,7 @@ from loco.dialects.canonical.codecs import (
     MatrixDecode,
     MatrixEncode,
 )
+from loco.dialects.canonical.complex_numbers import AsComplex, AsReal
 from loco.dialects.canonical.control import If, Scan, While
 from loco.dialects.canonical.convolution import AvgPool, Conv, ConvTranspose, MaxPool
 from loco.dialects.canonical.creation import ConstGen, Fill, Range, Shape
@@ -169,6 +170,8 @@ __all__ = [
     "Acosh",
     "ArgReduce",
     "Argsort",
+    "AsComplex",
+    "AsReal",
     "Asin",
     "Asinh",
     "Atan",

@@ -5,6 +5,7 @@ from loco.dialects.canonical.attention import AttentionRules
 from loco.dialects.canonical.base import CANONICAL
 from loco.dialects.canonical.broadcasting import BroadcastingRules
 from loco.dialects.canonical.codecs import CodecRules
+from loco.dialects.canonical.complex_numbers import ComplexRules
 from loco.dialects.canonical.control import ControlRules
 from loco.dialects.canonical.convolution import ConvolutionRules
 from loco.dialects.canonical.creation import CreationRules
@@ -36,6 +37,7 @@ class CanonicalShapeInferenceRule(
     RecurrentRules,
     QuantizationRules,
     SpectralRules,
+    ComplexRules,
     SamplingRules,
     CodecRules,
     ControlRules,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from loco.dialects.canonical.builder.attention import AttentionFunctions
+from loco.dialects.canonical.builder.complex_numbers import ComplexFunctions
 from loco.dialects.canonical.builder.control import ControlFunctions
 from loco.dialects.canonical.builder.layers import LayerFunctions
 from loco.dialects.canonical.builder.reductions import ReductionFunctions
@@ -30,6 +31,7 @@ Expanded: TypeAlias = Var | Sequence[Var | None]
 class Builder(
     AttentionFunctions,
     LayerFunctions,
+    ComplexFunctions,
     SignalFunctions,
     TapFunctions,
     ControlFunctions,

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeGuard, cast
 from loco.dialects.canonical.base import CANONICAL
 from loco.dialects.canonical.builder.builder import Builder
 from loco.dialects.canonical.builder.scope import Scope
+from loco.dialects.canonical.complex_numbers import AsReal
 from loco.dialects.canonical.creation import ConstGen
 from loco.dialects.canonical.sequences import Pack, Unpack
 from loco.errors import Declined, ShapeError
@@ -211,6 +212,9 @@ class Lowering:
             return
         if isinstance(inner, Unpack) and isinstance(source := copies[inner.input], Pack):
             copies.update(zip(inner.results, source.inputs, strict=True))
+            return
+        if isinstance(inner, AsReal):  # only now is the origin of its operand in sight
+            copies[inner] = builder.as_real(builder._var(copies[inner.input])).value
             return
         schema, scope, types = inner.schema, builder._scope, self._engine.types
         if schema.region_names:
