@@ -54,10 +54,20 @@ def floating(dtype: DType) -> DType:
 
 def converted(b: Builder, x: Operand, dtype: DType) -> Var:
     """A tensor or a number in a dtype. A number is cast as a tensor is, so it may wrap."""
+    if isinstance(x, Var) and x.dtype is not dtype and "complex" in (x.dtype.kind, dtype.kind):
+        return _converted_by_parts(b, x, dtype)
     if isinstance(x, Var | Expr):
         return b.astype(x, dtype)
     with np.errstate(all="ignore"):
         return b.asarray(np.asarray(x).astype(dtype.numpy))
+
+
+def _converted_by_parts(b: Builder, x: Var, dtype: DType) -> Var:
+    if dtype.kind == "complex":
+        part = loco.float32 if dtype is loco.complex64 else loco.float64
+        real = b.real(x).astype(part)
+        return b.from_parts(real, b.imag(x).astype(part) if x.dtype.kind == "complex" else 0)
+    return b.logical_or(b.real(x), b.imag(x)) if dtype is loco.bool_ else b.real(x).astype(dtype)
 
 
 def promoted(b: Builder, *operands: Operand, to_float: bool = False) -> list[Var]:

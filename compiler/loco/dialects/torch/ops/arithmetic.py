@@ -1,12 +1,21 @@
 """Element-wise arithmetic on two tensors, or on a tensor and a number."""
 
 import math
+from functools import partial
 
 import loco
-from loco import Builder, ShapeError, Var
+from loco import Builder, Declined, ShapeError, Var
 from loco.dialects.torch.arguments import Operand
 from loco.dialects.torch.base import torch_op
-from loco.dialects.torch.promotion import converted, is_number, promoted, result_type, widely
+from loco.dialects.torch.ops.complex_numbers import by_parts, product, quotient
+from loco.dialects.torch.promotion import (
+    converted,
+    is_number,
+    promote_types,
+    promoted,
+    result_type,
+    widely,
+)
 
 
 def overloads(names: str, kinds: str = "Tensor Scalar") -> list[str]:
@@ -20,17 +29,17 @@ def _terms(b: Builder, input: Operand, other: Operand, alpha: Operand) -> tuple[
         return first, second
     if isinstance(alpha, float) and first.dtype.kind not in ("float", "complex"):
         raise ShapeError(f"alpha must be an integer for {first.dtype}")
-    return first, second * converted(b, alpha, first.dtype)
+    return first, product(b, second, converted(b, alpha, first.dtype))
 
 
 @torch_op(*overloads("add"))
 def add(b: Builder, input: Operand, other: Operand, alpha: Operand = 1) -> Var:
-    return b.add(*_terms(b, input, other, alpha))
+    return by_parts(b, b.add, *_terms(b, input, other, alpha))
 
 
 @torch_op(*overloads("sub subtract"))
 def sub(b: Builder, input: Operand, other: Operand, alpha: Operand = 1) -> Var:
-    return b.subtract(*_terms(b, input, other, alpha))
+    return by_parts(b, b.subtract, *_terms(b, input, other, alpha))
 
 
 @torch_op(*overloads("rsub"))
@@ -41,8 +50,8 @@ def rsub(b: Builder, input: Operand, other: Operand, alpha: Operand = 1) -> Var:
 @torch_op(*overloads("mul multiply"))
 def mul(b: Builder, input: Operand, other: Operand) -> Var:
     if isinstance(input, Var) and isinstance(other, Var) and input.dtype is other.dtype:
-        return b.multiply(*promoted(b, input, other))
-    return widely(b, b.multiply, input, other)  # a factor need not fit a narrow float
+        return product(b, *promoted(b, input, other))
+    return widely(b, partial(product, b), input, other)  # a factor need not fit a narrow float
 
 
 @torch_op(*overloads("div divide", "Tensor Scalar Tensor_mode Scalar_mode"))
@@ -59,8 +68,8 @@ def div(b: Builder, input: Operand, other: Operand, rounding_mode: str | None = 
 @torch_op(*overloads("true_divide"))
 def true_divide(b: Builder, input: Operand, other: Operand) -> Var:
     if isinstance(input, Var) and isinstance(other, Var) and input.dtype is other.dtype:
-        return b.divide(*promoted(b, input, other, to_float=True))
-    return widely(b, b.divide, input, other, to_float=True)
+        return quotient(b, *promoted(b, input, other, to_float=True))
+    return widely(b, partial(quotient, b), input, other, to_float=True)
 
 
 @torch_op("floor_divide", "floor_divide.Scalar", "floor_divide.Tensor")
@@ -83,10 +92,12 @@ def pow_(b: Builder, input: Operand, exponent: Operand) -> Var:
     base, power = promoted(b, input, exponent)
     if base.dtype is loco.bool_:
         return base | ~power
+    if base.dtype.kind == "complex" and not is_number(exponent, 2):
+        raise Declined("complex numbers can only be squared")
     if base.dtype.is_integer and isinstance(exponent, int) and exponent < 0:
         raise ShapeError("an integer has no negative power")
     if is_number(exponent, 2):
-        return base * base
+        return product(b, base, base)
     if is_number(exponent, 0.5) or is_number(exponent, -0.5):  # these differ from pow at -inf
         return b.sqrt(base) if is_number(exponent, 0.5) else b.rsqrt(base)
     return b.pow(base, power)
@@ -94,9 +105,8 @@ def pow_(b: Builder, input: Operand, exponent: Operand) -> Var:
 
 @torch_op(*overloads("float_power", "Tensor_Tensor Tensor_Scalar Scalar Tensor"))
 def float_power(b: Builder, input: Operand, exponent: Operand) -> Var:
-    dtype = result_type(input, exponent)
-    wide = loco.complex128 if dtype.kind == "complex" else loco.float64
-    return b.pow(converted(b, input, wide), converted(b, exponent, wide))
+    dtype = promote_types(result_type(input, exponent), loco.float64)
+    return pow_(b, converted(b, input, dtype), converted(b, exponent, dtype))
 
 
 @torch_op("maximum", "max.other")

@@ -2,11 +2,12 @@
 
 from loco import Builder, DType, Var
 from loco.dialects.torch.base import torch_op
+from loco.dialects.torch.promotion import converted
 
 
 @torch_op("_to_copy", "to.dtype", "to.dtype_layout", "to.device")
 def to(b: Builder, input: Var, dtype: DType | None = None, copy: bool = False) -> Var:
-    return input if dtype is None else input.astype(dtype)
+    return input if dtype is None else converted(b, input, dtype)
 
 
 @torch_op("type_as", "to.other")

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 
 import loco
-from loco import Builder, Var
+from loco import Builder, Declined, Var
 from loco.dialects.torch.base import torch_op
+from loco.dialects.torch.ops.complex_numbers import by_parts, polar
 from loco.dialects.torch.promotion import converted, floating, widely
 
 _Formula = Callable[[Builder, Var], Var]
@@ -21,14 +22,20 @@ def unary(targets: str, formula: _Formula) -> None:
     torch_op(*targets.split())(apply)
 
 
+def _real(x: Var) -> Var:
+    if x.dtype.kind == "complex":
+        raise Declined("it is not defined here for complex numbers")
+    return x.astype(floating(x.dtype))
+
+
 def _direct(targets: str) -> None:
     """The builder has it under the same name. Integers give floats."""
     name = targets.split()[0]
-    unary(targets, lambda b, x: getattr(b, name)(x.astype(floating(x.dtype))))
+    unary(targets, lambda b, x: getattr(b, name)(_real(x)))
 
 
 def _composed(targets: str, formula: _Formula) -> None:
-    unary(targets, lambda b, x: widely(b, lambda wide: formula(b, wide), x, to_float=True))
+    unary(targets, lambda b, x: widely(b, lambda wide: formula(b, wide), _real(x)))
 
 
 def _test(targets: str, formula: _Formula, of_integers: bool = False) -> None:
@@ -42,7 +49,7 @@ def _test(targets: str, formula: _Formula, of_integers: bool = False) -> None:
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
     _direct(_name)
     _direct(f"a{_name} arc{_name}")
-for _name in ("sqrt", "rsqrt", "exp", "log", "reciprocal"):
+for _name in ("sqrt", "rsqrt", "log", "reciprocal"):
     _direct(_name)
 for _name in ("expm1", "log1p", "erf"):
     _direct(f"{_name} special_{_name}")
@@ -57,7 +64,7 @@ _composed("sinc special_sinc", lambda b, x: b.where(x == 0, 1, b.sin(t := x * ma
 _composed("deg2rad", lambda b, x: x * (math.pi / 180))
 _composed("rad2deg", lambda b, x: x * (180 / math.pi))
 
-unary("neg negative", Builder.negative)
+unary("neg negative", lambda b, x: by_parts(b, b.negative, x))
 unary("positive", Builder.positive)
 unary("floor", Builder.floor)
 unary("ceil", Builder.ceil)
@@ -73,9 +80,16 @@ _test("isposinf", lambda b, x: x == math.inf)
 _test("isneginf", lambda b, x: x == -math.inf)
 
 
+@torch_op("exp")
+def exp(b: Builder, input: Var) -> Var:
+    if input.dtype.kind == "complex":
+        return polar(b, b.exp(b.real(input)), b.imag(input))
+    return b.exp(input.astype(floating(input.dtype)))
+
+
 @torch_op("abs", "absolute")
 def abs_(b: Builder, input: Var) -> Var:
-    return b.abs(input)
+    return b.hypot(b.real(input), b.imag(input)) if input.dtype.kind == "complex" else b.abs(input)
 
 
 @torch_op("sign", "sgn")
