@@ -39,7 +39,7 @@ def unique(
     return_counts: bool = False,
 ) -> list[Var]:
     found, nothing = b.unique_all(input), b.zeros(0, dtype=b.int64)
-    inverse = found.inverse_indices if return_inverse or return_counts else nothing
+    inverse = found.inverse_indices if return_inverse else nothing
     return [found.values, inverse, found.counts if return_counts else nothing]
 
 

@@ -32,7 +32,7 @@ def slice_(
 @torch_op("narrow", "narrow.Tensor", "narrow_copy")
 def narrow(b: Builder, input: Var, dim: int, start: Dim | Var, length: Dim) -> Var:
     size = size_along(input, dim)
-    given = b.sizes(start)[0] if isinstance(start, Var) else start
+    given = b.sizes(b.reshape(start, ()))[0] if isinstance(start, Var) else start
     first = shapes.from_end_if_negative(b.reasoner, given, size)
     for claim in (length >= 0, first >= 0, first + length <= size):
         b.require(claim, f"{length} elements from {given} must lie on an axis of size {size}")
