@@ -39,7 +39,7 @@ class _Version(argparse.Action):
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="loco",
-        description="Exact symbolic shapes for ONNX, TFLite and Circle models, and .loco graphs.",
+        description="Exact symbolic shapes for ONNX, PyTorch, TFLite, Circle and .loco models.",
         epilog="Exit status: 1 for an inconsistent model, 2 for bad usage or an unreadable file.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")

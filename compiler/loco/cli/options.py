@@ -22,7 +22,7 @@ class DimRange(NamedTuple):
 def add_model_arguments(parser: argparse.ArgumentParser, *, assumptions: bool = True) -> None:
     """Add the model and the options that say how to read and infer it."""
     add = parser.add_argument
-    add("model", metavar="MODEL", type=Path, help="an ONNX, .tflite, .circle or .loco file")
+    add("model", metavar="MODEL", type=Path, help="an ONNX, .pt2, .tflite, .circle or .loco file")
     add(
         "--input",
         action="append",

@@ -75,7 +75,7 @@ def ops_without_rules(graph: Graph) -> Counter[str]:
     unruled = {
         cls
         for cls in {type(node) for node in nodes}
-        if cls.__name__ == "Custom"
+        if cls.is_opaque
         or not (
             issubclass(cls, Pull | Push | Literal)
             or cls.schema.has_expansion

@@ -8,7 +8,7 @@ from loco.inference.contract import Constraint
 from loco.inference.origins import Tracer
 from loco.inference.rule import ShapeInferenceRule
 from loco.inference.state import Inference, inference_of
-from loco.ir import Graph, Node, Value, by_position, enclosing_graphs
+from loco.ir import Graph, Handle, Node, Value, by_position, enclosing_graphs
 from loco.symbolic.reasoner import Assume
 from loco.types import UNKNOWN, DType, Shape, TensorType, Type
 
@@ -72,7 +72,12 @@ def apply(*rules: ShapeInferenceRule, assume: Assume = True) -> Application:
 def type_of(value: Value) -> Type:
     """All that is known of a value. It is `UNKNOWN` before inference, or if an edit reaches it."""
     if not isinstance(value, Value):
-        raise GraphError(f"{value} is not a value; a node with several has them in `results`")
+        hint = (
+            "ask it for its `type`"
+            if isinstance(value, Handle)
+            else "a node has its own in `results`"
+        )
+        raise GraphError(f"{value} is not a value of the graph; {hint}")
     for graph in enclosing_graphs(value.node.graph) if _deputies and value.node.graph else ():
         if graph in _deputies:
             return _deputies[graph](value)

@@ -127,6 +127,8 @@ class Node:
     """Whether equal operands may give different results, so that it is never folded or shared."""
     has_effects: ClassVar[bool] = False
     """Whether it reads or writes state, so that it is also never removed or moved."""
+    is_opaque: ClassVar[bool] = False
+    """Whether it stands for any op that has no class, with the types that its file stores."""
 
     name: str | None = None
     location: Location | None = None

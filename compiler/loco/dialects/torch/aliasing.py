@@ -8,7 +8,7 @@ from loco.dialects.torch.base import TorchNode, class_for
 from loco.dialects.torch.sizes import example_of
 from loco.ir import copy_node
 
-Sharing = Literal["view", "copy", "either"]
+Sharing = Literal["same", "view", "copy", "either"]
 
 VIEWS = frozenset(
     """alias as_strided chunk detach diagonal expand expand_as broadcast_to lift_fresh movedim
@@ -29,10 +29,10 @@ def sharing(stem: str, arguments: Mapping[str, Any], source: Any, result: Any) -
     if stem in _SAME_ELEMENTS:
         return "either"
     if stem in _DROPOUTS:
-        return "copy" if arguments.get("train") and arguments.get("p") else "view"
+        return "copy" if arguments.get("train") and arguments.get("p") else "same"
     if stem in _CONVERSIONS:
         is_same = all(source[key] == result[key] for key in ("dtype", "strides", "device"))
-        return "view" if is_same and not arguments.get("copy") else "copy"
+        return "same" if is_same and not arguments.get("copy") else "copy"
     if source["dtype"] != result["dtype"]:
         return "either"
     return "view" if stem in VIEWS or _is_contiguous(source) else "either"
@@ -58,8 +58,11 @@ class Held:
 
     __slots__ = ("_doubt", "_kin", "_parent", "_value", "_view", "root", "writes")
 
-    def __init__(self, value: Value, parent: "Held | None" = None) -> None:
-        self._value = self._view = value
+    def __init__(
+        self, value: Value, parent: "Held | None" = None, *, is_same: bool = False
+    ) -> None:
+        self._value = value
+        self._view = None if is_same else value
         self._parent = parent
         self.root: Held = self if parent is None else parent.root
         self.writes: int = 0 if parent is None else self.root.writes
@@ -75,7 +78,7 @@ class Held:
         """Its current value. A view is taken anew if its memory was written since."""
         if self.root._doubt:
             raise FormatError(
-                f"{self._view.label} is read after {self.root._doubt} has written to memory that "
+                f"{self._value.label} is read after {self.root._doubt} has written to memory that "
                 "it may or may not share; call run_decompositions() before saving the program"
             )
         if self.writes != self.root.writes:
@@ -102,16 +105,14 @@ class Held:
         """What its chain of views makes of something in the place of the root."""
         chain, held = [], self
         while held._parent is not None:
-            chain.append(held._view)
+            chain += [held._view] if held._view else []
             held = held._parent
         for view in reversed(chain):
-            stem = getattr(view.node, "targets", ("",))[0].partition(".")[0]
-            if stem not in _CONVERSIONS and stem not in _DROPOUTS:
-                copy = copy_node(view.node, lambda operand: operand)
-                setattr(copy, view.node.schema.operand_fields[1].name, whole)  # after `others`
-                for result in copy.results:
-                    result.name = None
-                whole = add(copy).results[view.index]
+            copy = copy_node(view.node, lambda operand: operand)
+            setattr(copy, view.node.schema.operand_fields[1].name, whole)  # after `others`
+            for result in copy.results:
+                result.name = None
+            whole = add(copy).results[view.index]
         return whole
 
 

@@ -7,8 +7,9 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from loco import Dim, Expr, FormatError, LocoError
+from loco import Dim, FormatError, LocoError
 from loco.symbolic import DimLike, DimNamer, maximum, minimum
+from loco.symbolic.expr import Atom
 
 _MAX_EXPONENT = 16
 _FUNCTIONS: dict[str, Callable[..., Dim]] = {
@@ -76,9 +77,13 @@ class StoredSizes:
             case ast.Call(ast.Name("Integer"), [number]):
                 return operator.index(ast.literal_eval(number))
             case ast.Call(ast.Name("Pow"), [base, power]):
-                count = self._formula(power)
-                if not isinstance(count, Expr) and 0 <= count <= _MAX_EXPONENT:
-                    return _FUNCTIONS["Mul"](*[self._formula(base)] * count)
+                factor, count = self._formula(base), self._formula(power)
+                if (
+                    isinstance(factor, Atom)
+                    and isinstance(count, int)
+                    and 0 <= count <= _MAX_EXPONENT
+                ):
+                    return _FUNCTIONS["Mul"](*[factor] * count)
             case ast.Call(ast.Name(head), arguments):
                 return _FUNCTIONS[head](*map(self._formula, arguments))
         raise LookupError(tree)

@@ -32,6 +32,7 @@ class Opaque(Node):
         arguments: Those that are not values, as JSON.
     """
 
+    is_opaque = True
     has_effects = True  # nothing says that it has none
     inputs: Sequence[Value]
     op_type: str

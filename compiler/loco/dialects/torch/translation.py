@@ -182,11 +182,13 @@ class Translation:
         texts = tuple(None if dim is None else str(dim) for dim in dims)
         return StoredType(dtype_of(self._metas[name]["dtype"]), texts)
 
-    def _name(self, node: Node, outputs: Any, parent: Held | None = None) -> None:
+    def _name(
+        self, node: Node, outputs: Any, parent: Held | None = None, is_same: bool = False
+    ) -> None:
         for (name, _), result in zip(outputs, node.results, strict=False):
             if name is not None:
                 result.name = name
-                self.held[name] = Held(result, parent)
+                self.held[name] = Held(result, parent, is_same=is_same)
 
     def _share(
         self, node: Node, target: _Target, inputs: Any, arguments: Any, outputs: Any
@@ -194,7 +196,9 @@ class Translation:
         sources = [name for name, kind in names_in([x["arg"] for x in inputs]) if name]
         metas = self._metas
         how = sharing(target.stem, arguments, metas[sources[0]], metas[outputs[0][0]])
-        self._name(node, outputs, self.held[sources[0]] if how == "view" else None)
+        self._name(
+            node, outputs, self.held[sources[0]] if how in ("same", "view") else None, how == "same"
+        )
         if how == "either" and (target.stem != "einsum" or len(sources) == 1):
             for name, _ in outputs:
                 for source in sources:

@@ -44,6 +44,7 @@ class WindowFunctions(ReductionFunctions):
 
         The padding may be formulas, and crops where it is negative.
         """
+        filters, bias = self.asarray(filters), None if bias is None else self.asarray(bias)
         pad = padding if isinstance(padding, str) else _pairs(padding, _spatial_rank(x, filters))
         if not isinstance(pad, str) and not _is_plain(pad):
             x, pad = self.pad(x, [(0, 0), (0, 0), *pad]), "valid"
@@ -82,6 +83,7 @@ class WindowFunctions(ReductionFunctions):
         Here the padding crops, or lengthens where it is negative, and "same" gives `stride` times
         the length. `output_padding` lengthens each axis at its end.
         """
+        filters, bias = self.asarray(filters), None if bias is None else self.asarray(bias)
         rank = _spatial_rank(x, filters)
         if padding in ("same", "same_lower"):
             excess = [w.extent - w.stride for w in unpadded(filters.shape[2:], stride, dilation)]

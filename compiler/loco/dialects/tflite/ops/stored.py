@@ -60,6 +60,7 @@ class Custom(TFLiteNode):
         options: A custom op's options, as stored.
     """
 
+    is_opaque = True
     has_effects = True  # nothing says that it has none
     inputs: Sequence[Value | None]
     op_type: str
