@@ -28,6 +28,8 @@ def array_of(x):
         return np.asarray(x)
     if x.layout is not torch.strided:
         raise Unsupported("the tensor is sparse")
+    if x.ndim > 64:
+        raise Unsupported("numpy has at most 64 axes")
     dtype, x = dtype_of(x.dtype).numpy, x.detach().resolve_conj().resolve_neg()
     return (x.float() if x.dtype is torch.bfloat16 else x).numpy().astype(dtype)
 
