@@ -75,7 +75,12 @@ def mean(
 ) -> Var:
     x = input.astype(dtype or input.dtype)
     require_inexact(x)
-    return b.mean(x, axis=reduced_axes(x, dim), keepdims=keepdim)
+    axes = reduced_axes(x, dim)
+    count = product(x.shape[axis] for axis in axes)
+    if b.proves(count >= 1):
+        return b.mean(x, axis=axes, keepdims=keepdim)
+    # The mean of nothing is NaN, where onnxruntime's is 0.
+    return (b.sum(b.widened(x), axis=axes, keepdims=keepdim) / count).astype(x.dtype)
 
 
 @torch_op("amax", "max")
