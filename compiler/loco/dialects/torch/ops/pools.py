@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import loco
 from loco import Builder, Dim, Expanded, Var, shapes
 from loco.dialects.torch.base import torch_op
 from loco.dialects.torch.images import PerAxis, batched, each_axis, numbers, windows_of
@@ -14,6 +13,7 @@ from loco.symbolic import ceil_div, maximum, product
 def _windows(
     b: Builder, x: Var, sizes: PerAxis, stride: PerAxis, padding: PerAxis, dilation: PerAxis = 1
 ) -> list[Window]:
+    b.require(x.shape[1] >= 1, "a pool needs channels")
     windows = windows_of(b, x.ndim - 2, sizes, sizes if stride == () else stride, padding, dilation)
     for window in windows:
         b.require(2 * window.before <= window.size, "padding can be at most half of the window")
@@ -168,13 +168,21 @@ def _define_fixed(rank: int) -> None:
         b.require(divisor_override != 0, "the divisor cannot be zero")
         x, restore = batched(b, input, rank)
         windows = _windows(b, x, kernel_size, stride, padding)
-        x = x if x.dtype.is_float else x.astype(loco.float64)
+        if not x.dtype.is_float:
+            counts = [
+                w.count(b.reasoner, length, ceil=ceil_mode)
+                for w, length in zip(windows, x.shape[2:], strict=True)
+            ]
+            size = product(window.size for window in windows)
+            sums = b.sum(b.unfold(x, windows, counts).reshape(*x.shape[:2], size, *counts), axis=2)
+            cells = divisor_override or _divisors(b, x, sums, windows, count_include_pad)
+            return restore(b.truncating_divide(sums, cells).astype(x.dtype))
         y = _pooled(b.avg_pool, x, windows, ceil_mode, count_padding=count_include_pad)
-        if divisor_override or not input.dtype.is_float:
+        if divisor_override:
             y = b.widened(y)
-            cells = _divisors(b, x, y, windows, count_include_pad)
-            sums = y * cells if input.dtype.is_float else b.round(y * cells)
-            y = (sums / (divisor_override or cells)).astype(input.dtype)
+            y = (y * _divisors(b, x, y, windows, count_include_pad) / divisor_override).astype(
+                x.dtype
+            )
         return restore(y)
 
     def avg_pool_backward(
