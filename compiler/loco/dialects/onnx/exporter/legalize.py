@@ -70,6 +70,15 @@ def _shift(node: c.BitwiseLeftShift | c.BitwiseRightShift, rewriter: Rewriter) -
     return (shifted.astype(int64) ^ signs).astype(x.dtype)
 
 
+def _odd_integers(node: c.EltwiseNeg | c.EltwisePow, rewriter: Rewriter) -> Replacement:
+    """ONNX negates no unsigned integers, and has no powers of those or of narrow ones."""
+    b, operands = _operands(node, rewriter)
+    dtype = operands[0].dtype
+    if not dtype.is_integer or dtype in (int32, int64):
+        return None
+    return b.call(type(node), *[x.astype(int64) for x in operands]).astype(dtype)
+
+
 def _ordered_bools(
     node: c.Less | c.LessEqual | c.Greater | c.GreaterEqual, rewriter: Rewriter
 ) -> Replacement:
@@ -197,5 +206,6 @@ def _scan(node: c.Scan, rewriter: Rewriter) -> Replacement:
 
 PATTERNS: list[Pattern] = [
     *(_relu, _rsqrt, _expm1, _log1p, _atan2, _floor_division, _shift, _ordered_bools, _select),
+    _odd_integers,
     *(_any_or_all, _backward_slice, _scatter, _border, _layout_transfer, _scan),
 ]
