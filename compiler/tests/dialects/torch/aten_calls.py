@@ -70,7 +70,9 @@ def check_call(overload, args, kwargs=None, *, expected=None, onnx=False):
     expected = overload(*args, **kwargs) if expected is None else expected
     results = expected if isinstance(expected, list | tuple) else [expected]
     arrays = [array_of(x) for x in results if x is not None]
-    is_arbitrary = torch.Tag.nondeterministic_seeded in overload.tags or "empty" in str(overload)
+    if "empty" in str(overload):  # torch's memory holds anything, and loco promises zeros
+        arrays = list(map(np.zeros_like, arrays))
+    is_arbitrary = torch.Tag.nondeterministic_seeded in overload.tags
     for symbolic in (False, True):
         graph, feeds, sizes = graph_of(overload, args, kwargs, len(arrays), symbolic)
         loco.apply(*loco.provided_rules(), assume=False).to(graph)
@@ -78,7 +80,7 @@ def check_call(overload, args, kwargs=None, *, expected=None, onnx=False):
         lower(graph)
         if loco.verify(graph, [CANONICAL]):
             raise Unsupported(f"it does not lower with {'symbols' if symbolic else 'numbers'}")
-        is_drawn = is_arbitrary and ("empty" in str(overload) or any(n.is_random for n in graph))
+        is_drawn = is_arbitrary and any(n.is_random for n in graph)
         runs = [run(graph, feeds), *([_written(graph, feeds)] if onnx else [])]
         for found, wanted in (pair for each in runs for pair in zip(each, arrays, strict=True)):
             assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape), (
