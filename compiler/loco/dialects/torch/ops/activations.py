@@ -7,7 +7,6 @@ from loco.dialects.torch.ops.unary import unary
 from loco.dialects.torch.promotion import converted, is_number, widely
 
 unary("relu", Builder.relu)
-unary("relu6", lambda b, x: hardtanh(b, x, 0, 6))
 unary("silu", Builder.silu)
 unary("mish", Builder.mish)
 unary("selu", Builder.selu)
@@ -31,6 +30,11 @@ def hardtanh(b: Builder, input: Var, min_val: Operand = -1, max_val: Operand = 1
         if input.dtype.kind == "uint" and min(int(min_val), int(max_val)) < 0:
             raise ShapeError(f"{input.dtype} has no negative limits")
     return b.clip(input, converted(b, min_val, input.dtype), converted(b, max_val, input.dtype))
+
+
+@torch_op("relu6")
+def relu6(b: Builder, input: Var) -> Var:
+    return hardtanh(b, input, 0, 6)
 
 
 @torch_op("leaky_relu")

@@ -7,7 +7,7 @@ import loco
 from loco import Builder, Declined, ShapeError, Var
 from loco.dialects.torch.arguments import Operand
 from loco.dialects.torch.base import torch_op
-from loco.dialects.torch.ops.complex_numbers import by_parts, product, quotient
+from loco.dialects.torch.ops.complex_numbers import by_parts, magnitude, product, quotient
 from loco.dialects.torch.promotion import (
     converted,
     is_number,
@@ -197,7 +197,7 @@ def heaviside(b: Builder, input: Var, values: Var) -> Var:
 def lerp(b: Builder, input: Var, end: Var, weight: Operand) -> Var:
     def formula(x: Var, y: Var, w: Var) -> Var:
         gap = y - x  # from the nearer end, so that both ends are exact
-        return b.where(abs(w) < 0.5, x + w * gap, y - gap * (1 - w))
+        return b.where(magnitude(b, w) < 0.5, x + w * gap, y - gap * (1 - w))
 
     return widely(b, formula, input, end, weight)
 

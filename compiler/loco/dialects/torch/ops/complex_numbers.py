@@ -8,11 +8,16 @@ from loco.dialects.torch.base import torch_op
 from loco.dialects.torch.promotion import floating
 
 
-def by_parts(b: Builder, linear: Callable[..., Var], *operands: Var) -> Var:
-    """A linear function of real or complex operands of one dtype."""
+def by_parts(b: Builder, function: Callable[..., Var], *operands: Var) -> Var:
+    """A function that treats both parts alike, of real or complex operands of one dtype."""
     if operands[0].dtype.kind != "complex":
-        return linear(*operands)
-    return b.as_complex(linear(*map(b.as_real, operands)))
+        return function(*operands)
+    return b.as_complex(function(*map(b.as_real, operands)))
+
+
+def magnitude(b: Builder, x: Var) -> Var:
+    """`abs(x)`, for real or complex elements."""
+    return b.hypot(b.real(x), b.imag(x)) if x.dtype.kind == "complex" else abs(x)
 
 
 def product(b: Builder, x: Var, y: Var) -> Var:
@@ -27,7 +32,7 @@ def quotient(b: Builder, x: Var, y: Var) -> Var:
     """`x / y`, for real or complex operands of one dtype."""
     if x.dtype.kind != "complex":
         return x / y
-    length = b.hypot(b.real(y), b.imag(y))[..., None]  # its square might overflow
+    length = magnitude(b, y)[..., None]  # its square might overflow
     direction = b.conj(b.as_complex(b.as_real(y) / length))
     turned = b.as_real(product(b, x, direction))
     return b.as_complex(b.where(length == 0, b.as_real(x), turned) / length)

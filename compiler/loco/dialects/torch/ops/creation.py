@@ -102,6 +102,8 @@ def arange(
     if dtype is loco.bool_:
         raise ShapeError("there is no range of bools")
     given = [_whole(x) for x in (start, end, step)]
+    if dtype is loco.int64 and all(math.isfinite(x) for x in given if isinstance(x, float)):
+        given = [converted(b, x, dtype) for x in given]  # only for this dtype, before counting
     if result_type(*given, 0).is_integer:
         ends = [converted(b, x, loco.int64) for x in given]
         _require_direction(b, *[b.sizes(x)[0] for x in ends])

@@ -5,7 +5,8 @@ from loco import Builder, ShapeError, Var
 from loco.dialects.torch.arguments import Operand
 from loco.dialects.torch.base import torch_op
 from loco.dialects.torch.ops.arithmetic import overloads
-from loco.dialects.torch.promotion import converted, promoted
+from loco.dialects.torch.ops.complex_numbers import magnitude
+from loco.dialects.torch.promotion import converted, promoted, result_type
 
 
 def _binary(name: str, targets: list[str], *, orders: bool = False) -> None:
@@ -42,24 +43,28 @@ for _short, _name in {
     _binary(_name, overloads(_name, _kinds) + overloads(f"__{_short}__"))
 
 
+def _truth(b: Builder, x: Var) -> Var:
+    return converted(b, x, loco.bool_)
+
+
 @torch_op("logical_and")
 def logical_and(b: Builder, input: Var, other: Var) -> Var:
-    return b.logical_and(input, other)
+    return b.logical_and(_truth(b, input), _truth(b, other))
 
 
 @torch_op("logical_or")
 def logical_or(b: Builder, input: Var, other: Var) -> Var:
-    return b.logical_or(input, other)
+    return b.logical_or(_truth(b, input), _truth(b, other))
 
 
 @torch_op("logical_xor")
 def logical_xor(b: Builder, input: Var, other: Var) -> Var:
-    return b.logical_xor(input, other)
+    return b.logical_xor(_truth(b, input), _truth(b, other))
 
 
 @torch_op("logical_not")
 def logical_not(b: Builder, input: Var) -> Var:
-    return b.logical_not(input)
+    return b.logical_not(_truth(b, input))
 
 
 @torch_op("bitwise_not")
@@ -81,8 +86,8 @@ def isclose(
     if input.dtype is not other.dtype or min(rtol, atol) < 0:
         raise ShapeError("the dtypes must be the same, and the tolerances at least 0")
     x, y = promoted(b, input, other, to_float=True)
-    gap = abs(x - y)
-    close = (input == other) | (b.isfinite(gap) & (gap <= abs(y * rtol) + atol))
+    gap = magnitude(b, x - y)
+    close = (input == other) | (b.isfinite(gap) & (gap <= magnitude(b, y) * rtol + atol))
     return close | (b.isnan(x) & b.isnan(y)) if equal_nan else close
 
 
@@ -99,4 +104,6 @@ def masked_fill(b: Builder, input: Var, mask: Var, value: Operand) -> Var:
         raise ShapeError(f"the mask must be bool, not {mask.dtype}")
     if isinstance(value, Var) and value.ndim:
         raise ShapeError("the value must have no axes")
+    if result_type(value).kind == "complex" and input.dtype.kind != "complex":
+        raise ShapeError(f"a complex value does not fit {input.dtype}")
     return b.where(mask, converted(b, value, input.dtype), input)

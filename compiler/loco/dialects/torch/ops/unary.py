@@ -6,7 +6,7 @@ from collections.abc import Callable
 import loco
 from loco import Builder, Declined, Var
 from loco.dialects.torch.base import torch_op
-from loco.dialects.torch.ops.complex_numbers import by_parts, polar
+from loco.dialects.torch.ops.complex_numbers import by_parts, magnitude, polar
 from loco.dialects.torch.promotion import converted, floating, widely
 
 _Formula = Callable[[Builder, Var], Var]
@@ -40,6 +40,8 @@ def _composed(targets: str, formula: _Formula) -> None:
 
 def _test(targets: str, formula: _Formula, of_integers: bool = False) -> None:
     def apply(b: Builder, x: Var) -> Var:
+        if x.dtype.kind == "complex":  # both parts must be finite, but one NaN is enough
+            return (b.all if of_integers else b.any)(formula(b, b.as_real(x)), axis=-1)
         is_exact = floating(x.dtype) is not x.dtype
         return b.full_like(x, of_integers, dtype=loco.bool_) if is_exact else formula(b, x)
 
@@ -89,11 +91,14 @@ def exp(b: Builder, input: Var) -> Var:
 
 @torch_op("abs", "absolute")
 def abs_(b: Builder, input: Var) -> Var:
-    return b.hypot(b.real(input), b.imag(input)) if input.dtype.kind == "complex" else b.abs(input)
+    return magnitude(b, input)
 
 
 @torch_op("sign", "sgn")
 def sign(b: Builder, input: Var) -> Var:
+    if input.dtype.kind == "complex":
+        length = magnitude(b, input)[..., None]
+        return b.as_complex(b.where(length == 0, 0, b.as_real(input) / length))
     if input.dtype.is_float:
         return b.where(b.isnan(input), 0, b.sign(input))
     return input if input.dtype is loco.bool_ else b.sign(input)
@@ -129,6 +134,8 @@ def nan_to_num(
 ) -> Var:
     if floating(input.dtype) is not input.dtype:
         return input
+    if input.dtype.kind == "complex":
+        return by_parts(b, lambda pairs: nan_to_num(b, pairs, nan, posinf, neginf), input)
     result, greatest = input, float(b.finfo(input.dtype).max)
     for found, given, default in (
         (b.isnan(input), nan, 0.0),
