@@ -116,7 +116,12 @@ def _instance_norm(node: norms.GroupNorm, out: Emitter) -> str:
     return out.add("InstanceNormalization", *operands, epsilon=float(node.epsilon))
 
 
-@exports(norms.GroupNorm, since=21, when=lambda node: bool(node.groups) and _has_channels(node))
+def _is_group_norm(node: norms.GroupNorm) -> bool:
+    """onnxruntime's fails on an empty tensor."""
+    return bool(node.groups) and _has_channels(node) and 0 not in _tensor(node.input).dims
+
+
+@exports(norms.GroupNorm, since=21, when=_is_group_norm)
 def _group_norm(node: norms.GroupNorm, out: Emitter) -> str:
     operands = node.input, *_channel_weights(node, out)
     options = {"num_groups": node.groups, "epsilon": float(node.epsilon)}

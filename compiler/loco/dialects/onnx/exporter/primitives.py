@@ -243,9 +243,9 @@ def _accumulate(node: c.Accumulate, out: Emitter) -> str:
 
 @exports(c.Einsum)
 def _einsum(node: c.Einsum, out: Emitter) -> str:
-    """ONNX wants every ellipsis to stand for the same number of axes."""
-    terms = node.equation.replace(" ", "").partition("->")[0].split(",")
-    dotted = {i: term for i, term in enumerate(terms) if "..." in term}
+    """ONNX wants every ellipsis to stand for the same number of axes, and to be kept."""
+    terms, arrow, output = node.equation.replace(" ", "").partition("->")
+    dotted = {i: term for i, term in enumerate(terms.split(",")) if "..." in term}
     inputs = list(map(out.name, node.inputs))
     with contextlib.suppress(Declined):
         spans = {i: len(out.dims(node.inputs[i])) - len(term) + 3 for i, term in dotted.items()}
@@ -253,6 +253,10 @@ def _einsum(node: c.Einsum, out: Emitter) -> str:
             if missing := max(spans.values()) - spans[i]:
                 axes = range(term.index("."), term.index(".") + missing)
                 inputs[i] = out.add("Unsqueeze", inputs[i], out.integers(axes))
+        if dotted and arrow and "..." not in output:
+            kept = out.add("Einsum", *inputs, equation=f"{terms}->...{output}")
+            summed = out.integers(range(max(spans.values())))
+            return out.add("ReduceSum", kept, summed, keepdims=0) if summed.size else kept
     return out.add("Einsum", *inputs, equation=node.equation)
 
 
