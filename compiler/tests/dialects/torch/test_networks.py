@@ -96,3 +96,18 @@ def test_a_hidden_update_of_running_statistics_is_declined():
 )
 def test_what_torch_refuses_is_refused(overload, args):
     assert check_refusal(overload, args, {})
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        (aten.einsum.default, ("...ik,...j->ij", [x(4, 2, 3), x(3)])),
+        (aten.group_norm.default, (x(0, 2), 1, x(2), x(2))),
+        (aten.mean.dim, (x(2, 0), [1])),
+        *[call for call in CALLS if call[0] in (ATTENTION, aten.lstm.input, aten.gru.input)],
+    ],
+    ids=lambda call: str(call[0]),
+)
+def test_the_written_model_gives_torchs_results(call):
+    pytest.importorskip("onnxruntime")
+    check_call(*call, onnx=True)

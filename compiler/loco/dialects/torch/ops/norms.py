@@ -37,6 +37,8 @@ def batch_norm(
     momentum: float,
     eps: float,
 ) -> Var:
+    if input.size == 0:  # torch then asks nothing of the shapes
+        return input
     mean, variance = running_mean, running_var
     if training:
         _decline_update(running_mean, running_var)

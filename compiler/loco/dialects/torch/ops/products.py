@@ -201,7 +201,8 @@ def _distance(b: Builder, x: Var, y: Var, p: float) -> Var:
 def pairwise_distance(
     b: Builder, x1: Var, x2: Var, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Var:
-    return vector_norm(b, b.subtract(*promoted(b, x1, x2, to_float=True)) + eps, p, -1, keepdim)
+    difference = b.subtract(*promoted(b, x1, x2))
+    return vector_norm(b, difference.astype(floating(difference.dtype)) + eps, p, -1, keepdim)
 
 
 @torch_op("cosine_similarity")
