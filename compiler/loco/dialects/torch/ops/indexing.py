@@ -74,8 +74,10 @@ def index_put(
     values = b.squeeze(values, range(values.ndim - len(picked) - len(rest)))
     values = b.broadcast_to(values, (*rest[:at], *picked, *rest[at:]))
     values = b.moveaxis(values, range(at, at + len(picked)), range(len(picked)))
-    written = b.scatter_nd(x, places, values, combine="add" if accumulate else "replace")
-    return b.moveaxis(written, front, axes)
+    if not accumulate:
+        return b.moveaxis(b.scatter_nd(x, places, values), front, axes)
+    summed = b.scatter_nd(b.widened(x), places, b.widened(values), combine="add")
+    return b.moveaxis(summed.astype(input.dtype), front, axes)
 
 
 def _vector(b: Builder, index: Var) -> Var:
@@ -190,6 +192,10 @@ def scatter_reduce(
         return input
     x, index, src = (atleast_1d(b, each) for each in (input, index, src))
     src = _corner(b, src, index)
+    if x.dtype is b.bool and combine in ("max", "min"):  # the same, and onnxruntime has these
+        combine = "add" if combine == "max" else "mul"
+    if combine != "replace":
+        x, src = b.widened(x), b.widened(src)
     if not include_self:
         start = {"add": 0, "mul": 1}.get(combine, src)
         x = b.put_along_axis(x, index, start, axis=axis)
@@ -198,7 +204,7 @@ def scatter_reduce(
         counts = b.full(x.shape, int(include_self), dtype=b.int64)
         counts = b.maximum(b.put_along_axis(counts, index, 1, axis=axis, combine="add"), 1)
         x = (x // counts).astype(x.dtype) if x.dtype.is_integer else x / counts.astype(x.dtype)
-    return b.reshape(x, input.shape)
+    return b.reshape(x.astype(input.dtype), input.shape)
 
 
 def _corner(b: Builder, src: Var, index: Var) -> Var:

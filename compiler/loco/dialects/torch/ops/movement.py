@@ -88,7 +88,9 @@ def roll(b: Builder, input: Var, shifts: Sequence[Dim], dims: Sequence[int] = ()
         raise ShapeError(f"{len(shifts)} shifts do not fit {len(dims)} axes")
     if input.size == 0:
         return input
-    for shift, axis in zip(shifts, [*dims] or [None], strict=True):
+    if not dims:
+        return b.roll(input, shifts)
+    for shift, axis in zip(shifts, dims, strict=True):
         input = b.roll(input, shift, axis=axis)
     return input
 
