@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from loco import Builder, Declined, Dim, Var, bool_, int32, int64, layout, shapes, uint64
+from loco import Builder, Declined, Dim, Var, bool_, float64, int32, int64, layout, shapes, uint64
 from loco.dialects import canonical as c
 from loco.dialects.canonical.base import as_tuple
 from loco.rewrite import Pattern, Replacement, Rewriter
-from loco.symbolic import Expr, maximum, minimum
+from loco.symbolic import Expr, maximum, minimum, product
 
 
 def _operands(node: c.Unary | c.Binary, rewriter: Rewriter) -> tuple[Builder, list[Var]]:
@@ -159,6 +159,22 @@ def _folded(b: Builder, places: Var, size: Dim, mode: str) -> Var:
     return phase if mode == "wrap" else b.minimum(phase, period - phase - int(mode == "symmetric"))
 
 
+def _conv_transpose(node: c.ConvTranspose, rewriter: Rewriter) -> Replacement:
+    """onnxruntime spreads neither integers nor float64, but multiplies their matrices."""
+    dtype, b = rewriter.tensor(node).dtype, rewriter.builder
+    if dtype is None or not (dtype.is_integer or dtype is float64):
+        return None
+    x, filters = (
+        b[v].astype(dtype if dtype.is_float else int64) for v in (node.input, node.filters)
+    )
+    (batch, channels, *counts), groups = x.shape, node.groups
+    depth, reach, area = channels // groups, product(filters.shape[1:]), product(counts)
+    patches = filters.reshape(groups, depth, reach).mT @ x.reshape(batch, groups, depth, area)
+    windows, lengths = node.windows(filters.shape[2:]), rewriter.dims(node)[2:]
+    y = b.fold(patches.reshape(batch, groups * reach, area), windows, lengths, counts).astype(dtype)
+    return y if node.bias is None else y + b.expand_dims(b[node.bias], range(1, x.ndim - 1))
+
+
 def _layout_transfer(node: c.LayoutTransfer, rewriter: Rewriter) -> Replacement:
     b, (source, target) = rewriter.builder, node.layouts
     x = b[node.input]
@@ -207,5 +223,5 @@ def _scan(node: c.Scan, rewriter: Rewriter) -> Replacement:
 PATTERNS: list[Pattern] = [
     *(_relu, _rsqrt, _expm1, _log1p, _atan2, _floor_division, _shift, _ordered_bools, _select),
     _odd_integers,
-    *(_any_or_all, _backward_slice, _scatter, _border, _layout_transfer, _scan),
+    *(_any_or_all, _backward_slice, _scatter, _border, _conv_transpose, _layout_transfer, _scan),
 ]

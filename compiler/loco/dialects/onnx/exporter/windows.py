@@ -143,18 +143,18 @@ def _conv_as_product(node: Conv, windows: Sequence[Window], emit: Emitter) -> st
 
 @exports(ConvTranspose)
 def _conv_transpose(node: ConvTranspose, emit: Emitter) -> str:
-    windows, dtype = node.windows(emit.dims(node.filters)[2:]), emit.dtype(node.input)
+    windows = node.windows(emit.dims(node.filters)[2:])
     rank, options = len(windows), _steps(windows) | {"group": node.groups}
     extras = shapes.per_axis(node.output_padding, rank, "output_padding")
-    if dtype.is_float and all(n < w.stride for n, w in zip(extras, windows, strict=True)):
+    if all(n < w.stride for n, w in zip(extras, windows, strict=True)):
         options |= {"pads": _amounts(windows), "output_padding": extras if any(extras) else None}
         return emit.add("ConvTranspose", node.input, node.filters, node.bias, **options)
-    real = dtype if dtype.is_float else float64
-    operands = emit.cast(node.input, real), emit.cast(node.filters, real)
     growth = np.subtract([0] * rank + list(extras), _amounts(windows) or 0)
     axes = emit.integers(range(2, rank + 2))
-    y = emit.add("Pad", emit.add("ConvTranspose", *operands, **options), growth, None, axes)
-    return _biased(node, emit, y if real is dtype else emit.cast(y, dtype), rank)
+    y = emit.add(
+        "Pad", emit.add("ConvTranspose", node.input, node.filters, **options), growth, None, axes
+    )
+    return _biased(node, emit, y, rank)
 
 
 def _pooled(
