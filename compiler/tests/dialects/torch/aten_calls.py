@@ -81,7 +81,7 @@ def check_call(overload, args, kwargs=None, *, expected=None, onnx=False):
         if loco.verify(graph, [CANONICAL]):
             raise Unsupported(f"it does not lower with {'symbols' if symbolic else 'numbers'}")
         is_drawn = is_arbitrary and any(n.is_random for n in graph)
-        runs = [run(graph, feeds), *([_written(graph, feeds)] if onnx else [])]
+        runs = [run(graph, feeds), *([_written(graph, feeds, arrays)] if onnx else [])]
         for found, wanted in (pair for each in runs for pair in zip(each, arrays, strict=True)):
             assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape), (
                 f"{found.dtype}{found.shape} for {wanted.dtype}{wanted.shape}"
@@ -99,13 +99,26 @@ def _assert_close(found, wanted):
     return np.testing.assert_allclose(found, wanted, tolerance, tolerance * scale / 10)
 
 
-def _written(graph, feeds):
+def _written(graph, feeds, expected):
     from onnxruntime import InferenceSession
 
     from loco.dialects.onnx import write_model
 
     session = InferenceSession(write_model(graph).SerializeToString())
-    return session.run(None, {x.name: array for x, array in zip(graph.inputs, feeds, strict=True)})
+    # Where the graph has complex numbers, the model may have pairs of floats.
+    given = {
+        x.name: np.stack([array.real, array.imag], -1) if _is_paired(array, x) else array
+        for x, array in zip(session.get_inputs(), feeds, strict=True)
+    }
+    results = zip(session.get_outputs(), session.run(None, given), expected, strict=True)
+    return [
+        found.view(np.result_type(found, np.complex64))[..., 0] if _is_paired(wanted, y) else found
+        for y, found, wanted in results
+    ]
+
+
+def _is_paired(array, written):
+    return array.dtype.kind == "c" and "complex" not in written.type
 
 
 def check_refusal(overload, args, kwargs):

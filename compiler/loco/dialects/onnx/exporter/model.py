@@ -8,6 +8,7 @@ from loco.dialects.canonical import CANONICAL
 from loco.dialects.canonical.quantization import Quantize
 from loco.dialects.canonical.sampling import Random
 from loco.dialects.onnx.exporter import legalize
+from loco.dialects.onnx.exporter.complex_numbers import legalize_complex
 from loco.dialects.onnx.exporter.emitter import Emitter
 from loco.dialects.onnx.exporter.registry import oldest_opset, writer_for
 from loco.dialects.onnx.exporter.store import Store
@@ -53,6 +54,7 @@ def export(graph: Graph, opset: int | None = None) -> ModelProto:
         chosen = runnable
         lower_fully(lowered, is_writable)
     rewriter = Rewriter(lowered)
+    legalize_complex(rewriter)
     passes = [RemoveDeadBranches(), PatternPass("Legalize", legalize.PATTERNS), RemoveDeadNodes()]
     for step in passes:
         step.rewrite(rewriter)
@@ -66,7 +68,7 @@ def export(graph: Graph, opset: int | None = None) -> ModelProto:
     )
     with answered_by(lowered, rewriter.type_of):
         _write(lowered, model, chosen, rewriter.analysis)
-    annotate_as(model, graph, graph.declared)
+    annotate_as(model, lowered, graph.declared)
     return model
 
 
