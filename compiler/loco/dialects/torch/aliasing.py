@@ -12,15 +12,17 @@ Sharing = Literal["same", "view", "copy", "either"]
 
 VIEWS = frozenset(
     """alias as_strided chunk detach diagonal expand expand_as broadcast_to lift_fresh movedim
-    moveaxis narrow numpy_T mT mH permute select slice split split_with_sizes squeeze swapaxes
+    moveaxis narrow numpy_T mT permute select slice split split_with_sizes squeeze swapaxes
     swapdims t tensor_split transpose unbind unflatten unfold unsqueeze view view_as _unsafe_view
     unsafe_split unsafe_chunk hsplit vsplit dsplit real imag view_as_real view_as_complex positive
-    atleast_1d atleast_2d atleast_3d resolve_conj resolve_neg conj""".split()  # noqa: SIM905
+    atleast_1d atleast_2d atleast_3d resolve_conj resolve_neg""".split()  # noqa: SIM905
 )
 _CONVERSIONS = frozenset(("to", "type_as", "contiguous"))
 _RESHAPES = frozenset(("reshape", "reshape_as", "flatten", "ravel"))
 _DROPOUTS = frozenset(("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"))
-_SAME_ELEMENTS = frozenset(("broadcast_tensors", "meshgrid", "einsum", "sum_to_size"))
+_SAME_ELEMENTS = frozenset(
+    ("conj", "_conj", "mH", "broadcast_tensors", "meshgrid", "einsum", "sum_to_size")
+)
 MAY_SHARE = VIEWS | _CONVERSIONS | _RESHAPES | _DROPOUTS | _SAME_ELEMENTS
 
 

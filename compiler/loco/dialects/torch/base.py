@@ -1,5 +1,6 @@
 """The dialect, and the decorator that makes a node class from the function that an op computes."""
 
+import functools
 import inspect
 import types
 import typing
@@ -45,38 +46,30 @@ class TorchNode(Node):
     others: Sequence[Value] = ()
 
     @classmethod
-    def called_with(cls, arguments: Mapping[str, Any], outputs: int = 1) -> "TorchNode":
-        """A node for arguments under their names in torch's schema.
+    def called_with(
+        cls, arguments: Mapping[str, Any], outputs: int = 1, **labels: Any
+    ) -> "TorchNode":
+        """A node for arguments under their names in torch's schema, and with a name or location.
 
         Raises:
             GraphError: If the op lacks one of the arguments, or needs another.
         """
         others: list[Value] = []
-
-        def referred(argument: Any) -> Any:
-            if isinstance(argument, Computed):
-                others.append(argument.value)
-                return Ref(len(others) - 1, argument.kind)
-            if isinstance(argument, Value):
-                others.append(argument)
-                return Ref(len(others) - 1)
-            return tuple(map(referred, argument)) if type(argument) is tuple else argument
-
         fields: dict[str, Any] = {} if issubclass(cls, Op) else {"outputs": outputs}
-        attributes = cls.schema.attribute_names
+        attributes, field_of = cls.schema.attribute_names, cls.field_of
         for name, argument in arguments.items():
-            field = cls.field_of.get(_RENAMED.get(name, name))
+            field = field_of.get(_RENAMED.get(name, name))
             if field is None:
                 if name not in _WITHOUT_MEANING:
                     raise GraphError(f"{cls.targets[0]} takes no {name!r}")
             elif field in attributes:
-                fields[field] = referred(argument)
-            elif isinstance(argument, Value | None) or type(argument) is tuple:
+                fields[field] = argument if type(argument) is int else _referred(argument, others)
+            elif isinstance(argument, Value) or argument is None or type(argument) is tuple:
                 fields[field] = argument
             else:
                 raise GraphError(f"{cls.targets[0]} takes only tensors as {name!r}")
         try:
-            return cls(others=tuple(others), **fields)
+            return cls(others=tuple(others), **fields, **labels)
         except TypeError as error:
             raise GraphError(str(error)) from None
 
@@ -97,6 +90,20 @@ class TorchNode(Node):
         return type(self).meaning(b, **arguments)
 
 
+def _referred(argument: Any, others: list[Value]) -> Any:
+    """An argument with a `Ref` for each value in it, which is added to `others`."""
+    if type(argument) is tuple:
+        return tuple([x if type(x) is int else _referred(x, others) for x in argument])
+    if isinstance(argument, Computed):
+        others.append(argument.value)
+        return Ref(len(others) - 1, argument.kind)
+    if isinstance(argument, Value):
+        others.append(argument)
+        return Ref(len(others) - 1)
+    return argument
+
+
+@functools.lru_cache(maxsize=4096)
 def short_name(target: str) -> str:
     """`add.Tensor` for `torch.ops.aten.add.Tensor`, `relu` for its default, `operator.add`."""
     name = target.removeprefix("torch.ops.").removeprefix("aten.").removesuffix(".default")

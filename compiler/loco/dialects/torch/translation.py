@@ -39,7 +39,12 @@ class _Target(NamedTuple):
     name: str
     stem: str
     functional: str
-    is_in_place: bool
+    written: str | None = None
+    """The argument to which it writes, or "" for the first."""
+
+    @property
+    def is_in_place(self) -> bool:
+        return self.written is not None
 
 
 @functools.lru_cache(maxsize=4096)
@@ -49,8 +54,10 @@ def _parsed(target: str) -> _Target:
     is_augmented = re.fullmatch("__i(and|or|xor|lshift|rshift)__", stem)
     if is_augmented or (stem.endswith("_") and not stem.endswith("__")):
         stem = f"__{stem[3:]}" if is_augmented else stem[:-1]
-        return _Target(name, stem, f"{stem}{dot}{overload}", True)
-    return _Target(name, stem, name, False)
+        return _Target(name, stem, f"{stem}{dot}{overload}", "")
+    if overload == "out" or overload.endswith("_out"):
+        return _Target(name, stem, f"{stem}.{overload[:-4]}".rstrip("."), "out")
+    return _Target(name, stem, name)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -101,7 +108,8 @@ class Translation:
 
     def add(self, node: Node) -> Node:
         """Add a node at the current line."""
-        node.location = self._location
+        if node.location is not self._location:
+            node.location = self._location
         return self._graph.load(node)
 
     def values(self, arguments: Sequence[Any]) -> list[Value]:
@@ -146,8 +154,10 @@ class Translation:
                 f"{target.name} updates its statistics in place; export the model after eval(), "
                 "or call run_decompositions() before saving it"
             )
+        if target.written:
+            arguments.pop(target.written, None)
         node = self.add(self._node(serialised, target, arguments, outputs))
-        if target.is_in_place and target.stem not in VIEWS:
+        if target.written or (target.is_in_place and target.stem not in VIEWS):
             self._write(node, target, inputs, outputs)
         elif target.stem in MAY_SHARE and isinstance(node, TorchNode):
             self._share(node, target, inputs, arguments, outputs)
@@ -155,9 +165,11 @@ class Translation:
             self._name(node, outputs)
 
     def _node(self, serialised: Any, target: _Target, arguments: Any, outputs: Any) -> Node:
-        cls = class_for(target.functional)
+        cls = class_for(target.functional) or class_for(f"{target.functional}.Tensor")
+        is_named = len(outputs) == 1 and not target.is_in_place
+        labels = {"location": self._location, "name": outputs[0][0] if is_named else None}
         try:
-            node = None if cls is None else cls.called_with(arguments, len(outputs))
+            node = None if cls is None else cls.called_with(arguments, len(outputs), **labels)
         except GraphError:
             node = None
         if node is None or len(node.results) < sum(name is not None for name, _ in outputs):
@@ -187,7 +199,8 @@ class Translation:
     ) -> None:
         for (name, _), result in zip(outputs, node.results, strict=False):
             if name is not None:
-                result.name = name
+                if result.name is None:
+                    result.name = name
                 self.held[name] = Held(result, parent, is_same=is_same)
 
     def _share(
@@ -208,16 +221,17 @@ class Translation:
 
     def _write(self, node: Node, target: _Target, inputs: Any, outputs: Any) -> None:
         tensors = [name for name, _ in names_in([x["arg"] for x in inputs]) if name in self._metas]
-        if "as_tensor" not in inputs[0]["arg"] or not node.results:
+        written = next((x["arg"] for x in inputs if target.written in ("", x["name"])), {})
+        if "as_tensor" not in written or not node.results:
             raise FormatError(f"loco cannot follow what {target.name} writes in place")
-        held, value = self.held[str(tensors[0])], node.results[0]
+        held, value = self.held[written["as_tensor"]["name"]], node.results[0]
         is_mixed = len({self._metas[name]["dtype"] for name in tensors}) > 1
-        if is_mixed or target.stem.startswith(_CHANGING_DTYPE):
-            copy = class_for("copy")
-            assert copy is not None
-            value = self.add(copy.called_with({"self": held.read(self.add), "src": value})).results[
-                0
-            ]
+        if is_mixed or target.written or target.stem.startswith(_CHANGING_DTYPE):
+            cast = class_for("type_as")
+            assert cast is not None
+            value = self.add(
+                cast.called_with({"self": value, "other": held.read(self.add)})
+            ).results[0]
         held.write(value, self.add, target.name)
         if outputs and outputs[0][0]:
             value.name = outputs[0][0]

@@ -30,6 +30,7 @@ def writes_to_a_copy(self, x):
     narrow, other = y.to(torch.float16), y.t().contiguous()
     narrow += x
     other.gt_(0)
+    torch.atan2(x, x + 1, out=y)
     return y, narrow, other
 
 

@@ -136,10 +136,11 @@ def _bias_add(node: c.BiasAdd, out: Emitter) -> str:
 
 @exports(c.TensorConcat, c.Stack)
 def _join(node: c.TensorConcat | c.Stack, out: Emitter) -> str:
-    parts = list(map(out.name, node.inputs))
-    are_scalars = len(parts) > 1 and out.analysis.tensor(node.inputs[0]).known_dims == ()
+    are_scalars = len(node.inputs) > 1 and out.analysis.tensor(node.inputs[0]).known_dims == ()
     if isinstance(node, c.Stack) or are_scalars:
         parts = [_unsqueezed(part, node.axis, out) for part in node.inputs]
+    else:
+        parts = list(map(out.name, node.inputs))
     return parts[0] if len(parts) == 1 else out.add("Concat", *parts, axis=node.axis)
 
 
