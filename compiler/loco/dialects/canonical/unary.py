@@ -268,13 +268,20 @@ class LogicalNot(Unary):
 
 @op(CANONICAL)
 class Cast(Op, CastOp, ElementwiseOp):
-    """Converts between bool and real dtypes as C does: floats truncate and integers wrap."""
+    """Converts between bool and real dtypes as C does: floats truncate and integers wrap.
+
+    A float that an integer dtype cannot hold is an error or, unless `checked`, gives any number.
+    """
 
     input: Value
     dtype: DType
+    checked: bool = True
 
     def compute(self, run: Evaluation) -> Array:
-        return kernels.cast(run.reasoner, run[self.input], self.dtype)
+        array = run[self.input]
+        if not self.checked and array.dtype.kind == "f":
+            return array.astype(self.dtype.numpy)
+        return kernels.cast(run.reasoner, array, self.dtype)
 
 
 @op(CANONICAL)

@@ -21,7 +21,7 @@ _CONVERSIONS = frozenset(("to", "type_as", "contiguous"))
 _RESHAPES = frozenset(("reshape", "reshape_as", "flatten", "ravel"))
 _DROPOUTS = frozenset(("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"))
 _SAME_ELEMENTS = frozenset(
-    ("conj", "_conj", "mH", "broadcast_tensors", "meshgrid", "einsum", "sum_to_size")
+    ("resize", "conj", "_conj", "mH", "broadcast_tensors", "meshgrid", "einsum", "sum_to_size")
 )
 MAY_SHARE = VIEWS | _CONVERSIONS | _RESHAPES | _DROPOUTS | _SAME_ELEMENTS
 
@@ -37,10 +37,11 @@ def sharing(stem: str, arguments: Mapping[str, Any], source: Any, result: Any) -
         return "same" if is_same and not arguments.get("copy") else "copy"
     if source["dtype"] != result["dtype"]:
         return "either"
-    return "view" if stem in VIEWS or _is_contiguous(source) else "either"
+    return "view" if stem in VIEWS or is_contiguous(source) else "either"
 
 
-def _is_contiguous(meta: Any) -> bool:
+def is_contiguous(meta: Any) -> bool:
+    """Whether a stored tensor lay in row-major order in the traced run."""
     expected: int | None = 1
     for size, stride in zip(meta["sizes"][::-1], meta["strides"][::-1], strict=True):
         if size != {"as_int": 1}:
@@ -70,6 +71,14 @@ class Held:
         self.writes: int = 0 if parent is None else self.root.writes
         self._kin: list[Held] = []
         self._doubt = ""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is surely all of its memory."""
+        held = self
+        while held._parent is not None and held._view is None:
+            held = held._parent
+        return held is self.root and not held._kin
 
     def may_share_with(self, other: "Held") -> None:
         """Note that only the strides at run time decide whether two tensors share memory."""

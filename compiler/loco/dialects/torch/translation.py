@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import loco
 from loco import FormatError, Graph, GraphError, Location, Node, Pull, Push, Tensor, Value
 from loco.dialects.canonical import ConstGen, If, While
-from loco.dialects.torch.aliasing import MAY_SHARE, VIEWS, Held, sharing
+from loco.dialects.torch.aliasing import MAY_SHARE, VIEWS, Held, is_contiguous, sharing
 from loco.dialects.torch.archive import STRIDED, dtype_of
 from loco.dialects.torch.arguments import Computed, Kind
 from loco.dialects.torch.base import TorchNode, class_for, short_name
-from loco.dialects.torch.sizes import StoredSizes
+from loco.dialects.torch.sizes import StoredSizes, example_of
 from loco.dialects.torch.stored import Opaque, StoredType
 
 SCALAR_DTYPES = {"int": loco.int64, "float": loco.float64, "bool": loco.bool_}
@@ -27,6 +27,8 @@ _LISTS = {
 _FRAME = re.compile(r'^\s*File "(.*)", line (\d+)', re.MULTILINE)
 _NOT_THE_USERS = re.compile(r"^<|(^|[/\\])torch[/\\]")
 _CHANGING_DTYPE = ("eq", "ne", "lt", "le", "gt", "ge", "logical_")
+_ROW_MAJOR = 1
+_KEEPING_ELEMENTS = VIEWS | {"resize"}
 _WITH_STATISTICS = {
     **dict.fromkeys(("batch_norm", "native_batch_norm", "_native_batch_norm_legit"), "training"),
     "instance_norm": "use_input_stats",
@@ -157,7 +159,7 @@ class Translation:
         if target.written:
             arguments.pop(target.written, None)
         node = self.add(self._node(serialised, target, arguments, outputs))
-        if target.written or (target.is_in_place and target.stem not in VIEWS):
+        if target.written or (target.is_in_place and target.stem not in _KEEPING_ELEMENTS):
             self._write(node, target, inputs, outputs)
         elif target.stem in MAY_SHARE and isinstance(node, TorchNode):
             self._share(node, target, inputs, arguments, outputs)
@@ -165,7 +167,10 @@ class Translation:
             self._name(node, outputs)
 
     def _node(self, serialised: Any, target: _Target, arguments: Any, outputs: Any) -> Node:
-        cls = class_for(target.functional) or class_for(f"{target.functional}.Tensor")
+        cls = class_for(target.functional) or self._other_class(serialised, target)
+        if cls is not None and "traced_ones" in cls.field_of:
+            sizes = self._metas[serialised["inputs"][0]["arg"]["as_tensor"]["name"]]["sizes"]
+            arguments["traced_ones"] = tuple(a for a, n in enumerate(sizes) if example_of(n) == 1)
         is_named = len(outputs) == 1 and not target.is_in_place
         labels = {"location": self._location, "name": outputs[0][0] if is_named else None}
         try:
@@ -175,6 +180,18 @@ class Translation:
         if node is None or len(node.results) < sum(name is not None for name, _ in outputs):
             return self._opaque(serialised)
         return node
+
+    def _other_class(self, serialised: Any, target: _Target) -> type[TorchNode] | None:
+        """The class of an op that has `out`, or that sees memory and is given a dense tensor."""
+        cls = class_for(f"loco.dense.{target.functional}")
+        if cls is None:
+            return class_for(f"{target.functional}.Tensor") if target.written else None
+        first, *others = serialised["inputs"]
+        name = first["arg"]["as_tensor"]["name"]
+        is_plain = all(x["arg"].get("as_memory_format", _ROW_MAJOR) == _ROW_MAJOR for x in others)
+        is_dense = is_contiguous(self._metas[name]) and self.held[name].is_whole
+        is_first = self._metas[name]["storage_offset"] == {"as_int": 0}
+        return cls if is_plain and is_dense and is_first else None
 
     def _opaque(self, serialised: Any) -> Node:
         inputs = serialised["inputs"]

@@ -47,13 +47,33 @@ def computes_sizes(self, x):
     return x[: rows % 3 + 1] / rows, ramp * (rows / 4), x.new_zeros((x > 0).sum().item())
 
 
+def sees_memory(self, x):
+    y = x * 2
+    windows = y.as_strided((x.shape[0] - 1, 2), (3, 2), 1)
+    windows[0].zero_()
+    return y * 1, windows * 1, x[: x.shape[0] // x.shape[0]].squeeze(0)
+
+
+def masks_an_infinity(self, x):
+    return (torch.where(x > 0, x.relu().log().long(), 0),)
+
+
 def branches(self, x):
     return (torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: -y, (x,)),)
 
 
 @pytest.mark.parametrize("is_decomposed", [False, True])
 @pytest.mark.parametrize(
-    "forward", [writes_through_views, writes_to_a_copy, updates_a_buffer, computes_sizes, branches]
+    "forward",
+    [
+        writes_through_views,
+        writes_to_a_copy,
+        updates_a_buffer,
+        computes_sizes,
+        branches,
+        sees_memory,
+        masks_an_infinity,
+    ],
 )
 def test_the_outputs_are_the_modules(forward, is_decomposed):
     module = type("Net", (torch.nn.Module,), {"forward": forward})()

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from loco import Builder, Dim, ShapeError, Var, shapes
 from loco.dialects.torch.base import torch_op
+from loco.dialects.torch.ops.mutation import positions, write_at
 from loco.dialects.torch.ops.views import flatten
 from loco.symbolic import maximum, product
 
@@ -27,6 +28,18 @@ def as_strided(
         b.require(step >= 0, "a stride cannot be negative")
         places = b.expand_dims(places, -1) + b.arange(count) * step
     return b.take(input, places)
+
+
+@torch_op("loco.dense.as_strided_scatter")
+def as_strided_scatter(
+    b: Builder,
+    input: Var,
+    src: Var,
+    size: Sequence[Dim],
+    stride: Sequence[Dim],
+    storage_offset: Dim | None = None,
+) -> Var:
+    return write_at(b, input, as_strided(b, positions(b, input), size, stride, storage_offset), src)
 
 
 @torch_op("loco.dense.resize")
