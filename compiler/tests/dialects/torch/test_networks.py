@@ -104,6 +104,7 @@ def test_what_torch_refuses_is_refused(overload, args):
         (aten.einsum.default, ("...ik,...j->ij", [x(4, 2, 3), x(3)])),
         (aten.group_norm.default, (x(0, 2), 1, x(2), x(2))),
         (aten.mean.dim, (x(2, 0), [1])),
+        (aten.mm.default, (torch.full((2, 3), 100, dtype=torch.int8), torch.ones(3, 2).char())),
         *[call for call in CALLS if call[0] in (ATTENTION, aten.lstm.input, aten.gru.input)],
     ],
     ids=lambda call: str(call[0]),

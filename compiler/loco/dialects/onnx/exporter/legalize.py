@@ -101,6 +101,27 @@ def _any_or_all(node: c.TensorReduce, rewriter: Rewriter) -> Replacement:
     return count > 0 if node.func == "any" else count == 0
 
 
+def _narrow_totals(
+    node: c.BatchMatMul | c.Einsum | c.TensorReduce | c.Accumulate, rewriter: Rewriter
+) -> Replacement:
+    """onnxruntime sums and multiplies only int32 and int64, whose low bits serve the others."""
+    b = rewriter.builder
+    dtype = b[node.operands[0]].dtype
+    is_total = getattr(node, "func", "sum") in ("sum", "prod")
+    if not is_total or not dtype.is_integer or dtype in (int32, int64):
+        return None
+    wide = [b[value].astype(int64) for value in node.operands]
+    if isinstance(node, c.BatchMatMul):
+        total = b.matmul(*wide)
+    elif isinstance(node, c.Einsum):
+        total = b.einsum(node.equation, *wide)
+    elif isinstance(node, c.Accumulate):
+        total = b.call(c.Accumulate, *wide, node.axis, node.func)
+    else:
+        total = b.call(c.TensorReduce, *wide, node.axes, node.func, node.keep_dims)
+    return total.astype(dtype)
+
+
 def _backward_slice(node: c.Slice, rewriter: Rewriter) -> Replacement:
     """ONNX clamps the ends of one otherwise, so reverse the whole axis first."""
     axes = as_tuple(node.axes)
@@ -222,6 +243,6 @@ def _scan(node: c.Scan, rewriter: Rewriter) -> Replacement:
 
 PATTERNS: list[Pattern] = [
     *(_relu, _rsqrt, _expm1, _log1p, _atan2, _floor_division, _shift, _ordered_bools, _select),
-    _odd_integers,
+    *(_odd_integers, _narrow_totals),
     *(_any_or_all, _backward_slice, _scatter, _border, _conv_transpose, _layout_transfer, _scan),
 ]
