@@ -116,3 +116,28 @@ def test_an_error_inside_names_the_op_and_the_users_line(action):
 def test_an_expansion_that_never_ends_is_named():
     with pytest.raises(loco.RuleError, match=r"Forever.* expands into itself"):
         loco.apply().to(graph_of(Forever)[0])
+
+
+@loco.op(OWN)
+class Collisions(loco.Op):
+    """The square of the number of elements that are not zero, times a factor."""
+
+    x: loco.Value
+    factor: loco.Value
+
+    def expand(self, b):
+        count = b.asarray([b.argwhere(b[self.x]).shape[0]], loco.int32)
+        return count * count * b[self.factor]
+
+
+class CollisionRules(loco.ShapeInferenceRule, dialect=OWN):
+    def visit_Collisions(self, node, context):
+        return loco.TensorType(loco.int32, [1])
+
+
+def test_following_elements_assumes_nothing_of_an_expansions_own_symbols():
+    graph = loco.Graph()
+    x, factor = graph.input("x", loco.float32, ["n"]), graph.add(c.ConstGen(np.int32(3)))
+    graph.output("y", graph.add(Collisions(x, factor)))
+    loco.apply(CollisionRules(), *loco.provided_rules()).to(graph)
+    assert loco.conditions(graph) == []

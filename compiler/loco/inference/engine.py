@@ -20,7 +20,7 @@ from loco.ir import MAX_NESTING, Graph, Literal, Node, Op, Pull, Push, Value, wa
 from loco.ir.location import culprit
 from loco.symbolic import ExpressionTooLargeError, equal
 from loco.symbolic.naming import spelt_formula
-from loco.symbolic.reasoner import Assume, Statement
+from loco.symbolic.reasoner import ASSUMPTIONS, Assume, Statement
 from loco.types import UNKNOWN, OpaqueType, TensorType, Type, expressions_in, meet
 
 FAILED = OpaqueType("failed")
@@ -232,13 +232,24 @@ class Engine:
         return results
 
     def _with_derived_elements(self, node: Node, results: Sequence[Type]) -> Sequence[Type]:
-        try:
-            with self.context.supposing():  # the written rule has the last word on conditions
-                derived = self._by_expansion(node)
-        except ShapeError:
-            return results
-        pairs = zip(results, derived, strict=True)
-        return [new if getattr(new, "plain", None) is old else old for old, new in pairs]
+        """Add the elements that the expansion gives. The written rule alone states conditions.
+
+        What the expansion assumes is kept only if it bought elements. One that assumes anything of
+        its own symbols gives none, since nobody outside could check that.
+        """
+        context, start = self.context, len(self.context.minted)
+        with context.supposing():
+            try:
+                pairs = zip(results, self._by_expansion(node), strict=True)
+            except ShapeError:
+                pairs = zip(results, results, strict=True)
+            filled = [new if getattr(new, "plain", None) is old else old for old, new in pairs]
+            own = set(context.minted[start:])
+            assumed = [claim for kind, claim in context.statements if kind in ASSUMPTIONS]
+            if filled != list(results) and all(own.isdisjoint(x.symbols) for x in assumed):
+                return filled
+            context.statements.clear()
+        return results
 
     def _by_expansion(self, node: Node) -> Sequence[Type]:
         try:
