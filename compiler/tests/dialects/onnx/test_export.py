@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from array_functions import Function
 from checking import dims_by_name
@@ -112,3 +113,33 @@ def test_convert_names_each_op_that_it_cannot_lower(tmp_path, capsys):
     assert main(["convert", str(tmp_path / "in.onnx"), "-o", str(tmp_path / "out.onnx")]) == 2
     assert "Mystery (2): it has no expansion\n  Riddle (1)" in capsys.readouterr().err
     assert not (tmp_path / "out.onnx").exists()
+
+
+@pytest.mark.parametrize("dtype", [loco.int8, loco.uint16, loco.uint32])
+def test_narrow_integers_are_widened_where_an_op_does_not_take_them(dtype):
+    b = loco.Builder()
+    x, flag = b.input("x", dtype, ["n", 3]), b.input("flag", loco.bool_, [])
+    b.output("y", b.cond(flag, lambda: b.sum(x, axis=1, dtype=dtype), lambda: x[:, 0]))
+    onnx.checker.check_model(write_model(b.graph), full_check=True)
+    data = np.array([[100, 100, 100], [1, 2, 3]], dtype.numpy)
+    [found] = exported(b.graph)(data, True)
+    np.testing.assert_array_equal(found, data.sum(axis=1, dtype=dtype.numpy), strict=True)
+
+
+def test_bfloat16_is_widened_where_an_op_does_not_take_it():
+    b = loco.Builder()
+    x = b.input("x", loco.float32, ["n", 2]).astype(loco.bfloat16)
+    b.output("gram", b.einsum("ij,ik->jk", x, x).astype(loco.float32))
+    b.output("order", b.argsort(x, axis=0))
+    onnx.checker.check_model(write_model(b.graph), full_check=True)
+    data = np.array([[3, 1], [2, 4]], np.float32)
+    gram, order = exported(b.graph)(data)
+    assert (gram.tolist(), order.tolist()) == ((data.T @ data).tolist(), [[1, 0], [0, 1]])
+
+
+def test_an_axis_that_is_broadcast_to_nothing_survives_the_optimiser():
+    b = loco.Builder()
+    x = b.input("x", loco.float32, [2, 1, 3])
+    b.output("y", b.broadcast_to(x, (2, 0, 3)).reshape(0, 3))
+    runtime = onnxruntime.InferenceSession(write_model(b.graph).SerializeToString())
+    assert runtime.run(None, {"x": np.ones((2, 1, 3), np.float32)})[0].shape == (0, 3)

@@ -122,6 +122,12 @@ def _narrow_totals(
     return total.astype(dtype)
 
 
+def _emptied(node: c.BroadcastTo, rewriter: Rewriter) -> Replacement:
+    """onnxruntime's optimiser drops an Expand that only takes an axis from 1 to 0."""
+    dims, b = rewriter.dims(node), rewriter.builder
+    return b.zeros(dims, dtype=b[node.input].dtype) if 0 in dims else None
+
+
 def _backward_slice(node: c.Slice, rewriter: Rewriter) -> Replacement:
     """ONNX clamps the ends of one otherwise, so reverse the whole axis first."""
     axes = as_tuple(node.axes)
@@ -244,5 +250,6 @@ def _scan(node: c.Scan, rewriter: Rewriter) -> Replacement:
 PATTERNS: list[Pattern] = [
     *(_relu, _rsqrt, _expm1, _log1p, _atan2, _floor_division, _shift, _ordered_bools, _select),
     *(_odd_integers, _narrow_totals),
+    _emptied,
     *(_any_or_all, _backward_slice, _scatter, _border, _conv_transpose, _layout_transfer, _scan),
 ]

@@ -12,6 +12,7 @@ from loco.dialects.onnx.exporter.complex_numbers import legalize_complex
 from loco.dialects.onnx.exporter.emitter import Emitter
 from loco.dialects.onnx.exporter.registry import oldest_opset, writer_for
 from loco.dialects.onnx.exporter.store import Store
+from loco.dialects.onnx.exporter.widening import widen_unsupported
 from loco.dialects.onnx.inference import annotate_as
 from loco.dialects.onnx.scopes import subgraphs
 from loco.dialects.onnx.type_protos import write_type
@@ -66,9 +67,11 @@ def export(graph: Graph, opset: int | None = None) -> ModelProto:
         opset_import=imports,
         producer_name="loco",
     )
+    store = Store(model.graph, [value.name for node in walk(lowered) for value in node.results])
     with answered_by(lowered, rewriter.type_of):
-        _write(lowered, model, chosen, rewriter.analysis)
+        _write(lowered, Emitter(model.graph, chosen, rewriter.analysis, store), store)
     annotate_as(model, lowered, graph.declared)
+    widen_unsupported(model.graph, chosen, store)
     return model
 
 
@@ -90,10 +93,9 @@ def _needed_opset(graph: Graph, analysis: Analysis) -> int:
     return max([1, *by_dtype, *map(oldest_opset, nodes)])
 
 
-def _write(graph: Graph, model: ModelProto, opset: int, analysis: Analysis) -> None:
-    proto = model.graph
+def _write(graph: Graph, emitter: Emitter, store: Store) -> None:
+    proto, analysis = emitter.proto, emitter.analysis
     proto.name = graph.name or "graph"
-    store = Store(proto, [value.name for node in walk(graph) for value in node.results])
     inputs = [pull.name or store.invent("input") for pull in graph.inputs]
     outputs = [push.name or store.invent("output") for push in graph.outputs]
     passed = {
@@ -109,7 +111,6 @@ def _write(graph: Graph, model: ModelProto, opset: int, analysis: Analysis) -> N
     for name, pull in zip(inputs, graph.inputs, strict=True):
         if write_type(pull.type, proto.input.add(name=name).type) is None:
             raise FormatError(f"ONNX needs the dtype of {pull}")
-    emitter = Emitter(proto, opset, analysis, store)
     written = emitter.write(graph, inputs)
     producers = {name for node in proto.node for name in node.output}
     renames: dict[str, str] = {}
