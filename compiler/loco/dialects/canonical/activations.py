@@ -14,6 +14,7 @@ from loco.dialects.canonical.base import (
     dtype_of,
     unblocked,
 )
+from loco.dialects.canonical.formulas import FloatFormula
 from loco.inference import Context, Results
 from loco.ir import Op, Value, op
 from loco.ir.interfaces import ElementwiseOp
@@ -27,18 +28,8 @@ _GELU_CUBIC = 0.044715
 
 
 @op(CANONICAL, family=True)
-class Activation(Op, ElementwiseOp):
+class Activation(FloatFormula, ElementwiseOp):
     """Maps each float, and keeps the dtype, domain and layout."""
-
-    input: Value
-
-    def formula(self, b: Builder, x: Var) -> Var:
-        """The function, for floats of 32 bits or more."""
-        raise NotImplementedError
-
-    def expand(self, b: Builder) -> Var:
-        x = b[self.input]
-        return self.formula(b, b.widened(x)).astype(x.dtype)
 
 
 @op(CANONICAL)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from loco import shapes
 from loco.dialects.canonical.base import CANONICAL, FLOAT, FamilyRule, dtype_of, in_domain
+from loco.dialects.canonical.formulas import FloatFormula
 from loco.errors import ShapeError
 from loco.inference import Context, Results
-from loco.ir import Op, Value, op
+from loco.ir import Value, op
 from loco.symbolic import product
 from loco.types import TensorType
 
@@ -18,18 +19,8 @@ if TYPE_CHECKING:
 
 
 @op(CANONICAL, family=True)
-class Norm(Op):
+class Norm(FloatFormula):
     """The result has the type of `input`. The other operands may be floats of any width."""
-
-    input: Value
-
-    def formula(self, b: Builder, x: Var) -> Var:
-        """The result, for an input of 32 bits or more."""
-        raise NotImplementedError
-
-    def expand(self, b: Builder) -> Var:
-        x = b[self.input]
-        return self.formula(b, b.widened(x)).astype(x.dtype)
 
 
 @op(CANONICAL)
