@@ -13,6 +13,7 @@ from loco.dialects.onnx.ops.indexing import IndexingRules
 from loco.dialects.onnx.ops.joining import JoiningRules
 from loco.dialects.onnx.ops.losses import LossRules
 from loco.dialects.onnx.ops.ml import MlRules
+from loco.dialects.onnx.ops.ngrams import NgramRules
 from loco.dialects.onnx.ops.normalization import NormalizationRules
 from loco.dialects.onnx.ops.pools import PoolRules
 from loco.dialects.onnx.ops.products import ProductRules
@@ -41,6 +42,7 @@ class OnnxShapeInferenceRule(
     JoiningRules,
     LossRules,
     MlRules,
+    NgramRules,
     NormalizationRules,
     PoolRules,
     ProductRules,

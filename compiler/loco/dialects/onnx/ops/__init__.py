@@ -119,12 +119,12 @@ from loco.dialects.onnx.ops.ml import (
     Scaler,
     SVMClassifier,
     SVMRegressor,
-    TfIdfVectorizer,
     TreeEnsemble,
     TreeEnsembleClassifier,
     TreeEnsembleRegressor,
     ZipMap,
 )
+from loco.dialects.onnx.ops.ngrams import TfIdfVectorizer
 from loco.dialects.onnx.ops.normalization import (
     LRN,
     BatchNormalization,

@@ -1,4 +1,4 @@
-"""The domain `ai.onnx.ml`, and the default domain's TfIdfVectorizer."""
+"""The domain `ai.onnx.ml`."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ from loco import (
     string,
 )
 from loco.dialects.onnx.dtypes import from_onnx, to_onnx
-from loco.dialects.onnx.ops.base import ONNX, Floats, Ints, OnnxNode, OnnxOp, OnnxRule, choice
+from loco.dialects.onnx.ops.base import Floats, Ints, OnnxNode, OnnxOp, OnnxRule, choice
 from loco.dialects.onnx.type_protos import opaque_type
 from loco.symbolic import product
 from loco.types import OpaqueType
@@ -179,16 +179,6 @@ class TreeEnsembleClassifier(Classifier):
     )
 
 
-@op(ONNX)
-class TfIdfVectorizer(OnnxOp):
-    passes_through = (
-        "max_gram_length max_skip_count min_gram_length mode ngram_counts pool_int64s "
-        "pool_strings weights"
-    )
-    x: Value
-    ngram_indexes: Ints
-
-
 def _rows(context: Context, x: Value) -> Dim:
     """The number of samples. A vector is one sample."""
     dims = context.tensor(x).known_dims
@@ -290,8 +280,3 @@ class MlRules(OnnxRule, dialect=ML):
         rows = _rows(context, node.x)
         labels = TensorType(string if node.classlabels_strings else int64, [rows])
         return labels, TensorType(float32, (rows, _score_count(node, context)))
-
-    def visit_TfIdfVectorizer(self, node: TfIdfVectorizer, context: Context) -> Results:
-        return TensorType(
-            float32, (*context.dims(node.x)[:-1], max(node.ngram_indexes, default=-1) + 1)
-        )
