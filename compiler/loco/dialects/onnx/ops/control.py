@@ -141,6 +141,7 @@ class Custom(OnnxNode):
         captured_names: The names by which subgraphs in `extra` refer to `captured`.
     """
 
+    is_opaque = True
     is_random = True  # for all that we know
     inputs: Sequence[Value | None]
     op_type: str
