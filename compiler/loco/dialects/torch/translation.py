@@ -238,7 +238,7 @@ class Translation:
 
     def _write(self, node: Node, target: _Target, inputs: Any, outputs: Any) -> None:
         tensors = [name for name, _ in names_in([x["arg"] for x in inputs]) if name in self._metas]
-        written = next((x["arg"] for x in inputs if target.written in ("", x["name"])), {})
+        written: Any = next((x["arg"] for x in inputs if target.written in ("", x["name"])), {})
         if "as_tensor" not in written or not node.results:
             raise FormatError(f"loco cannot follow what {target.name} writes in place")
         held, value = self.held[written["as_tensor"]["name"]], node.results[0]
