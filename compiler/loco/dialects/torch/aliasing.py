@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from loco import FormatError, Node, Value
-from loco.dialects.torch.base import TorchNode, class_for
+from loco.dialects.torch.base import call
 from loco.dialects.torch.sizes import example_of
 from loco.ir import copy_node
 
@@ -100,8 +100,10 @@ class Held:
         """Give it another value, and its root the same elements."""
         root = self.root
         if self is not root:
-            places = self._viewed(add(_call("loco.positions", input=root._value)).results[0], add)
-            put = _call("loco.put", input=root._value, positions=places, source=value)
+            places = self._viewed(
+                add(call("loco.positions", {"input": root._value})).results[0], add
+            )
+            put = call("loco.put", {"input": root._value, "positions": places, "source": value})
             root._value = add(put).results[0]
         root.writes += 1
         self._value, self.writes = value, root.writes
@@ -125,9 +127,3 @@ class Held:
                 result.name = None
             whole = add(copy).results[view.index]
         return whole
-
-
-def _call(target: str, **arguments: Value) -> TorchNode:
-    cls = class_for(target)
-    assert cls is not None
-    return cls.called_with(arguments)

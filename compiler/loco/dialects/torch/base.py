@@ -115,6 +115,11 @@ def class_for(target: str) -> type[TorchNode] | None:
     return _classes.get(short_name(target))
 
 
+def call(target: str, arguments: Mapping[str, Any], outputs: int = 1) -> TorchNode:
+    """A node of an op that is known to have a class."""
+    return _classes[target].called_with(arguments, outputs)
+
+
 def torch_op(*targets: str) -> Callable[[F], F]:
     """Make a function of a builder the meaning of some overloads, such as `"mylib.warp"`.
 

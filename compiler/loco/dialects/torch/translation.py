@@ -12,7 +12,7 @@ from loco.dialects.canonical import ConstGen, If, While
 from loco.dialects.torch.aliasing import MAY_SHARE, VIEWS, Held, is_contiguous, sharing
 from loco.dialects.torch.archive import STRIDED, dtype_of
 from loco.dialects.torch.arguments import Computed, Kind
-from loco.dialects.torch.base import TorchNode, class_for, short_name
+from loco.dialects.torch.base import TorchNode, call, class_for, short_name
 from loco.dialects.torch.sizes import StoredSizes, example_of
 from loco.dialects.torch.stored import Opaque, StoredType
 
@@ -29,10 +29,7 @@ _NOT_THE_USERS = re.compile(r"^<|(^|[/\\])torch[/\\]")
 _CHANGING_DTYPE = ("eq", "ne", "lt", "le", "gt", "ge", "logical_")
 _ROW_MAJOR = 1
 _KEEPING_ELEMENTS = VIEWS | {"resize"}
-_WITH_STATISTICS = {
-    **dict.fromkeys(("batch_norm", "native_batch_norm", "_native_batch_norm_legit"), "training"),
-    "instance_norm": "use_input_stats",
-}
+_BATCH_NORMS = ("batch_norm", "native_batch_norm", "_native_batch_norm_legit")
 
 
 class _Target(NamedTuple):
@@ -151,7 +148,10 @@ class Translation:
     def _call(self, serialised: Any, target: _Target) -> None:
         inputs, outputs = serialised["inputs"], names_in(serialised["outputs"])
         arguments = {each["name"]: self._decoded(each["arg"]) for each in inputs}
-        if arguments.get(_WITH_STATISTICS.get(target.stem, "")) and arguments.get("running_mean"):
+        if arguments.get("running_mean") and target.stem in _BATCH_NORMS and arguments["training"]:
+            self._train_norm(inputs, arguments, outputs)
+            return
+        if arguments.get("running_mean") and arguments.get("use_input_stats"):
             raise FormatError(
                 f"{target.name} updates its statistics in place; export the model after eval(), "
                 "or call run_decompositions() before saving it"
@@ -165,6 +165,14 @@ class Translation:
             self._share(node, target, inputs, arguments, outputs)
         else:
             self._name(node, outputs)
+
+    def _train_norm(self, inputs: Any, arguments: Any, outputs: Any) -> None:
+        """A batch norm in training writes to its statistics, though its name does not say so."""
+        node = self.add(call("_native_batch_norm_legit_functional", arguments, 5))
+        self._name(node, outputs)
+        given = {each["name"]: each["arg"] for each in inputs}
+        for name, value in zip(("running_mean", "running_var"), node.results[3:], strict=True):
+            self.held[given[name]["as_tensor"]["name"]].write(value, self.add, "a batch norm")
 
     def _node(self, serialised: Any, target: _Target, arguments: Any, outputs: Any) -> Node:
         cls = class_for(target.functional) or self._other_class(serialised, target)
@@ -244,10 +252,8 @@ class Translation:
         held, value = self.held[written["as_tensor"]["name"]], node.results[0]
         is_mixed = len({self._metas[name]["dtype"] for name in tensors}) > 1
         if is_mixed or target.written or target.stem.startswith(_CHANGING_DTYPE):
-            cast = class_for("type_as")
-            assert cast is not None
             value = self.add(
-                cast.called_with({"self": value, "other": held.read(self.add)})
+                call("type_as", {"self": value, "other": held.read(self.add)})
             ).results[0]
         held.write(value, self.add, target.name)
         if outputs and outputs[0][0]:

@@ -58,6 +58,10 @@ def masks_an_infinity(self, x):
     return (torch.where(x > 0, x.relu().log().long(), 0),)
 
 
+def trains_a_norm(self, x):
+    return (torch.nn.functional.batch_norm(x, self.total, torch.ones(3), training=True),)
+
+
 def branches(self, x):
     return (torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: -y, (x,)),)
 
@@ -73,6 +77,7 @@ def branches(self, x):
         branches,
         sees_memory,
         masks_an_infinity,
+        trains_a_norm,
     ],
 )
 def test_the_outputs_are_the_modules(forward, is_decomposed):
@@ -83,7 +88,10 @@ def test_the_outputs_are_the_modules(forward, is_decomposed):
     program = program.run_decompositions() if is_decomposed else program
     graph = read_program(program, inputs={"x": ["rows", 3]})
     x = np.linspace(-2, 3, 21, dtype=np.float32).reshape(7, 3)
-    expected = [*module(torch.from_numpy(x)), *[module.total] * (forward is updates_a_buffer)]
+    expected = [
+        *module(torch.from_numpy(x)),
+        *[module.total] * (forward in (updates_a_buffer, trains_a_norm)),
+    ]
     for results in (run(graph, [x]), session(write_model(graph)).run(None, {"x": x})):
         for found, wanted in zip(results, expected, strict=True):
             np.testing.assert_allclose(found, wanted.numpy(), rtol=1e-3, atol=1e-6, strict=True)
