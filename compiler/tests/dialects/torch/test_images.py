@@ -48,6 +48,7 @@ CALLS = [
     (aten.max_pool2d_with_indices_backward.default, PEAKS, X, *MAX_POOL, PLACES),
     (aten.avg_pool2d.default, X, *AVG_POOL, False, 5),
     (aten.avg_pool2d.default, (X * 9).long(), *AVG_POOL),
+    (aten.avg_pool2d.default, (X * 9).long(), [2, 2], [2, 2], [0, 0], True),
     avg_pool_backward(False, None),
     avg_pool_backward(True, None),
     avg_pool_backward(True, 3),

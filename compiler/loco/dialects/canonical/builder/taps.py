@@ -63,7 +63,7 @@ class TapFunctions(WindowFunctions):
         batch, channels, *lengths = x.shape
         taps = self.window_taps(windows, counts or self._placements(windows, lengths))
         values, cells, inside = self._read_taps(x, taps)
-        if any((window.before, window.after) != (0, 0) for window in windows):
+        if counts or any((window.before, window.after) != (0, 0) for window in windows):
             values = self.where(inside, values, self.asarray(0, x.dtype))
         return values.reshape(batch, channels * cells.shape[0], cells.shape[1])
 
