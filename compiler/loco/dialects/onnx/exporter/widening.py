@@ -16,7 +16,7 @@ _WIDER: dict[int, int] = {
     TensorProto.UINT16: TensorProto.INT32,
     TensorProto.UINT32: TensorProto.INT64,
 }
-_WITHOUT_KERNEL = {"ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin", "CumSum"}
+_WITHOUT_KERNEL = {"ReduceMax", "ReduceMin"}
 """The ops that take uint32 by their schemas, but not in onnxruntime."""
 
 
