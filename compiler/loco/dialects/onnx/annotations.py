@@ -147,7 +147,7 @@ class _Annotator:
         special = {
             value.name: value
             for value in inferred
-            if value.node in self._secrets or type(value.node) is Custom
+            if (node := value.node) in self._secrets or type(node) is Custom
         }
         kept = {
             info.name: _copy(info)

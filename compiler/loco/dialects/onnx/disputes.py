@@ -57,14 +57,17 @@ def disputed(graph: Graph, types: Types) -> Iterator[tuple[Node, bool]]:
         is_suspect = _suspicion(node.schema)
         if is_suspect is None:
             continue
-        values = (*node.operands, *node.results)
-        if is_suspect(node, types) or (empty and any(types[value] in empty for value in values)):
-            key = node.schema.signature(node), *map(types.__getitem__, values)
+        if is_suspect(node, types) or (empty and not empty.isdisjoint(_types_at(node, types))):
+            key = node.schema.signature(node), *_types_at(node, types)
             if key not in verdicts:
                 is_misled = _misleads(node, types, opset, lambda type_: type_)
                 verdicts[key] = _misleads(node, types, opset, _rank_only) if is_misled else None
             if (by_rank := verdicts[key]) is not None:
                 yield node, by_rank
+
+
+def _types_at(node: Node, types: Types) -> Iterator[Type]:
+    return map(types.__getitem__, node.operands + node.results)
 
 
 @functools.cache

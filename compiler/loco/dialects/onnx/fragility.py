@@ -68,7 +68,13 @@ def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
     types = types_of(graph)
     for node, is_by_rank in disputed(graph, types):
         yield Secret.RANK if is_by_rank else Secret.SIZES, node, node.operands
-    for node in graph.nodes:
+    kinds = {type(node) for node in graph.nodes}
+    suspects = {
+        cls
+        for cls in kinds
+        if cls.schema.region_names or issubclass(cls, Div | Mod | TopK | Windowed | MaxPool)
+    }
+    for node in [node for node in graph.nodes if type(node) in suspects]:
         if node.schema.region_names and not isinstance(node, Search):
             reached = list(filter(is_reached, node.regions))
             for region in reached:
