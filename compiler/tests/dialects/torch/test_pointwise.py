@@ -27,6 +27,7 @@ REAL_CALLS = [
     (aten.div.Tensor_mode, (X, ROW), {"rounding_mode": "trunc"}),
     (aten.pow.Scalar, (2, X), {}),
     (aten.pow.Tensor_Scalar, (INTS, 3), {}),
+    (aten.pow.Tensor_Tensor, (INTS.reshape(12, 1), INTS.reshape(12)), {}),
     (aten.min.other, (INTS, ROW), {}),
     (aten.clamp.default, (INTS, None, 2.5), {}),
     (aten.__and__.Tensor, (MASK, INTS), {}),

@@ -100,6 +100,8 @@ def pow_(b: Builder, input: Operand, exponent: Operand) -> Var:
         return product(b, base, base)
     if is_number(exponent, 0.5) or is_number(exponent, -0.5):  # these differ from pow at -inf
         return b.sqrt(base) if is_number(exponent, 0.5) else b.rsqrt(base)
+    if base.dtype.kind == "int" and not isinstance(exponent, int):  # a reciprocal truncates
+        return b.where((power < 0) & (abs(base) != 1), 0, b.pow(base, abs(power)))
     return b.pow(base, power)
 
 
