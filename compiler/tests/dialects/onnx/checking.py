@@ -33,11 +33,12 @@ def value_of(formula, sizes):
 def meets(conditions, kind, sizes):
     """Whether a run surely meets the conditions of one kind.
 
-    The size of a minted symbol is not at hand, but in a test it is never over 100,000.
+    The size of a minted symbol is not at hand, but in a test it lies between 0 and 100,000.
     """
     texts = [condition["expr"] for condition in conditions if condition["kind"] == kind]
     minted = set(re.findall(r"unk\d+", " ".join(texts)))
-    return all(value_of(text, sizes | dict.fromkeys(minted, 100_000)) for text in texts)
+    ends = [sizes | dict.fromkeys(minted, end) for end in (0, 100_000)]
+    return all(value_of(text, end) for text in texts for end in ends)
 
 
 def contradictions(annotated, sizes, outputs):
