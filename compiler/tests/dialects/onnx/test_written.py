@@ -235,3 +235,23 @@ def test_a_growing_sum_becomes_a_symbol_and_a_wide_one_stays():
     wide = f"y = Concat<axis = 0>({', '.join(f'p{i}' for i in range(300))})"
     [total], _ = reported(parsed(f"g ({inputs}) => (float[?] y) {{ {wide} }}"))
     assert total.count("+") == 299
+
+
+def test_the_stale_rank_of_an_output_does_not_reach_other_nodes():
+    model = parsed(
+        """
+        g (float[n, 2] x, bool c) => (float[?] y, int64[?] s) {
+            either = If(c) <
+                then_branch = t () => (float[] a) { a = Neg(x) },
+                else_branch = f () => (float[] b) { b = ReduceMax<axes = [1], keepdims = 0>(x) }
+            >
+            y = Concat<axis = 0>(either)
+            dims = Shape(either)
+            s = Neg(dims)
+        }""",
+        opset=13,
+    )
+    result = simplify(model)
+    assert not any("y" in node.input for node in result.graph.node)
+    feeds = {"x": np.ones((3, 2), np.float32), "c": np.array(True)}
+    assert session(result).run(["s"], feeds)[0].tolist() == [-3, -2]

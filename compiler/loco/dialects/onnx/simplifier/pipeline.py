@@ -58,7 +58,7 @@ def simplify_graph(graph: Graph, listener: Listener | None = None) -> ModelProto
             "or refers to tensors by name"
         )
     declared, rewriter = graph.declared, Rewriter(graph)
-    rewriter.frozen = _fragile_nodes(graph, rewriter)
+    rewriter.frozen = _fragile_nodes(graph, rewriter) | _unranked_outputs(graph, rewriter)
     passes = [
         RemoveDeadNodes(),
         MergeDuplicates(spare=lambda node: _is_quantiser(node) or node in rewriter.frozen),
@@ -83,6 +83,14 @@ def _fragile_nodes(graph: Graph, rewriter: Rewriter) -> set[Node]:
         return set(secrets(graph, inlining=True))
     with answered_by(graph, rewriter.type_of):
         return set(secrets(graph, inlining=True))
+
+
+def _unranked_outputs(graph: Graph, rewriter: Rewriter) -> set[Node]:
+    """Such an output keeps its declared rank, which may be stale, so it must gain no readers."""
+    types = {push.value: rewriter.type_of(push.value) for push in graph.outputs}
+    return {
+        value.node for value, type_ in types.items() if getattr(type_, "known_dims", ()) is None
+    }
 
 
 def _written(graph: Graph, declared: Sequence[Condition]) -> ModelProto:
