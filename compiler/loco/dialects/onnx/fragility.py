@@ -13,6 +13,7 @@ import loco
 from loco import Graph, Literal, Node, Pull, Symbol, TensorType, Type, Value, postorder, type_of
 from loco.dialects.onnx.disputes import disputed
 from loco.dialects.onnx.microsoft.generation import Search
+from loco.dialects.onnx.ops.attention import FlexAttention
 from loco.dialects.onnx.ops.broadcasting import Div, Mod
 from loco.dialects.onnx.ops.control import If, Loop, captured_by, shapes_without_trips
 from loco.dialects.onnx.ops.pools import MaxPool
@@ -75,7 +76,7 @@ def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
         if cls.schema.region_names or issubclass(cls, Div | Mod | TopK | Windowed | MaxPool)
     }
     for node in [node for node in graph.nodes if type(node) in suspects]:
-        if node.schema.region_names and not isinstance(node, Search):
+        if node.schema.region_names and not isinstance(node, Search | FlexAttention):
             reached = list(filter(is_reached, node.regions))
             for region in reached:
                 yield from _fragile(region)

@@ -255,3 +255,14 @@ def test_the_stale_rank_of_an_output_does_not_reach_other_nodes():
     assert not any("y" in node.input for node in result.graph.node)
     feeds = {"x": np.ones((3, 2), np.float32), "c": np.array(True)}
     assert session(result).run(["s"], feeds)[0].tolist() == [-3, -2]
+
+
+def test_the_modifier_of_an_attention_is_not_dead_code():
+    text = """
+        g (float[n, 2, s, 8] x) => (float[?, ?, ?, ?] y) {
+            y = ai.onnx.preview.FlexAttention(x, x, x) <
+                score_mod = m (float[] a) => (float[] b) { b = Tanh(a) }
+            >
+        }"""
+    model = infer_shapes(parsed(text, opset=23, ir=11, imports=', "ai.onnx.preview": 1'))
+    assert dims_by_name(model.graph)["y"] == ["n", 2, "s", 8]
