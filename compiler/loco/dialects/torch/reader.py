@@ -75,19 +75,24 @@ def _read(archive: Archive, given: Shapes) -> Graph:
             raise FormatError(f"the program takes a {role.replace('_', ' ')}, which loco lacks")
     translation.run()
     updates = {label: held.read(translation.add) for label, held in labels.items() if held.writes}
+    taken = {pull.name for pull in graph.inputs}
     for output, spec in zip(serialised["outputs"], signature["output_specs"], strict=True):
         [(role, details)] = spec.items()
         for value in translation.values([output]):
             if role in _MUTATIONS:
                 updates[details[_MUTATIONS[role]]] = value
             else:
-                _output(graph, names_in([output])[0][0] or "output", value)
+                graph.load(Push(value, name=_claim(names_in([output])[0][0] or "output", taken)))
     for label, value in updates.items():
-        _output(graph, f"{label}_updated", value)
+        graph.load(Push(value, name=_claim(f"{label}_updated", taken)))
     return graph
 
 
-def _output(graph: Graph, stem: str, value: Any) -> None:
-    taken = {node.name for node in (*graph.inputs, *graph.outputs)}
-    names = (stem if count == 1 else f"{stem}_{count}" for count in range(1, len(taken) + 2))
-    graph.load(Push(value, name=next(name for name in names if name not in taken)))
+def _claim(stem: str, taken: set[str | None]) -> str:
+    """Take `stem` as a name, or else the first of `stem_2`, `stem_3`... that is free."""
+    name, count = stem, 1
+    while name in taken:
+        count += 1
+        name = f"{stem}_{count}"
+    taken.add(name)
+    return name

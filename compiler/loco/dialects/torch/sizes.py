@@ -2,19 +2,18 @@
 
 import ast
 import functools
-import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from loco import Dim, FormatError, LocoError
-from loco.symbolic import DimLike, DimNamer, maximum, minimum
+from loco.symbolic import DimLike, DimNamer, maximum, minimum, product, total
 from loco.symbolic.expr import Atom
 
 _MAX_EXPONENT = 16
 _FUNCTIONS: dict[str, Callable[..., Dim]] = {
-    "Add": lambda *terms: sum(terms),
-    "Mul": lambda *factors: math.prod(factors),
+    "Add": lambda *terms: total(terms),
+    "Mul": lambda *factors: product(factors),
     "Max": lambda *sizes: functools.reduce(maximum, sizes),
     "Min": lambda *sizes: functools.reduce(minimum, sizes),
     **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
@@ -50,8 +49,8 @@ class StoredSizes:
                     self._symbols[symbol] = unnamed[0] if unnamed else self.inputs[name][axis]
         self._still_hold = True
         for name, meta in metas.items():
-            stored = tuple(map(self.dim, meta["sizes"]))
-            self.inputs.setdefault(name, namer.dims(name, stored))
+            if name not in given:
+                self.inputs[name] = namer.dims(name, tuple(map(self.dim, meta["sizes"])))
         self._still_hold = all(
             self.dim(size) in (dim, None)
             for name, dims in self.inputs.items()
@@ -83,7 +82,7 @@ class StoredSizes:
                     and isinstance(count, int)
                     and 0 <= count <= _MAX_EXPONENT
                 ):
-                    return _FUNCTIONS["Mul"](*[factor] * count)
+                    return product([factor] * count)
             case ast.Call(ast.Name(head), arguments):
                 return _FUNCTIONS[head](*map(self._formula, arguments))
         raise LookupError(tree)
