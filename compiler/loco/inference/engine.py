@@ -128,30 +128,33 @@ class Engine:
             cache[key] = answer
         return answer
 
-    def visit(self, node: Node) -> Sequence[Type]:
-        """Infer a node of the top graph, recording its error or what it adds to the facts."""
+    def visit(
+        self, node: Node, merge: Callable[[Sequence[Type]], Sequence[Type]] = tuple
+    ) -> Sequence[Type]:
+        """Infer a node of the top graph, recording its error or what it adds to the facts.
+
+        Args:
+            merge: Combines the answer with an earlier one, which may also fail.
+        """
         context, facts = self.context, self.context.facts
         start, self._region_runs = facts.time, {}
         if node.operands:
             operands = tuple(map(context.type_with_items, node.operands))
             self.visits.append(Visit(node, operands, start))
         try:
-            results = self.infer(node)
+            results = merge(self.infer(node))
         except ShapeError as error:
             facts.seek(start)
+            if error.node is None:
+                self._locate(error, node)
             self.errors[node] = error
             results = (FAILED,) * len(node.results)
         else:
-            self.record_statements(node)
+            if context.statements:
+                self.statements.setdefault(node, []).extend(context.statements)
+                self.times[node] = facts.time
         context.statements = []
         return results
-
-    def record_statements(self, node: Node) -> None:
-        """Credit a node with whatever the context has stated since the last one."""
-        if self.context.statements:
-            self.statements.setdefault(node, []).extend(self.context.statements)
-            self.times[node] = self.context.facts.time
-            self.context.statements = []
 
     def infer(self, node: Node) -> Sequence[Type]:
         """The types of a node's results."""

@@ -1,5 +1,6 @@
 """Reruns rules in the light of facts that were stated after they ran, until nothing changes."""
 
+import functools
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
@@ -82,10 +83,7 @@ def _spread(engine: Engine, graph: Graph, gainers: set[Node]) -> set[Node]:
             continue
         context.mint_for(node, anew=True)
         old = [context.type_with_items(result) for result in node.results]
-        new = engine.visit(node)
-        if FAILED not in (*old, *new):
-            new = _combined(engine, old, new)
-            engine.record_statements(node)
+        new = engine.visit(node, functools.partial(_combined, engine, old))
         for result, before, after in zip(node.results, old, new, strict=True):
             if after != before and before is not FAILED:
                 types[result] = after
@@ -104,6 +102,8 @@ def _hashable_key(engine: Engine, node: Node) -> Hashable:
 
 def _combined(engine: Engine, old: Sequence[Type], new: Sequence[Type]) -> list[Type]:
     """The old types, plus what the new ones add. A symbol that now has a formula is given it."""
+    if FAILED in (*old, *new):
+        return list(new)
     context = engine.context
     minted = set(context.minted)
 

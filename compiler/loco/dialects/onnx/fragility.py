@@ -7,20 +7,23 @@ changes the shape of what a loop with no trip gives.
 
 import enum
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import loco
 from loco import Graph, Literal, Node, Pull, Symbol, TensorType, Type, Value, postorder, type_of
 from loco.dialects.onnx.disputes import disputed
-from loco.dialects.onnx.microsoft.generation import Search
-from loco.dialects.onnx.ops.attention import FlexAttention
 from loco.dialects.onnx.ops.broadcasting import Div, Mod
-from loco.dialects.onnx.ops.control import If, Loop, captured_by, shapes_without_trips
+from loco.dialects.onnx.ops.control import Call, If, Loop, captured_by, shapes_without_trips
 from loco.dialects.onnx.ops.pools import MaxPool
-from loco.dialects.onnx.ops.reshaping import Shape
+from loco.dialects.onnx.ops.reshaping import Reshape, Shape
+from loco.dialects.onnx.ops.scans import Scan, SequenceMap
 from loco.dialects.onnx.ops.selection import TopK
 from loco.dialects.onnx.ops.windows import Windowed
 from loco.inference import flag_of, is_reached, types_of
+from loco.ir import walk
+
+_CONTROL_FLOW = If | Loop | Scan | SequenceMap | Call
+_STRICT_OPS = Div | Mod | TopK | Windowed | MaxPool | Reshape
 
 
 class Secret(enum.IntEnum):
@@ -39,6 +42,7 @@ def secrets(graph: Graph, *, inlining: bool = False) -> dict[Node, Secret]:
         inlining: Leave out each If whose condition is known, since it is about to go.
     """
     fragile = [entry for entry in _fragile(graph) if not (inlining and _is_decided(entry[1]))]
+    fragile += _decided_by_folding(graph)
     fragile.sort(key=lambda entry: -entry[0])
     found: dict[Node, Secret] = {}
     for secret, node, operands in fragile:
@@ -70,13 +74,9 @@ def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
     for node, is_by_rank in disputed(graph, types):
         yield Secret.RANK if is_by_rank else Secret.SIZES, node, node.operands
     kinds = {type(node) for node in graph.nodes}
-    suspects = {
-        cls
-        for cls in kinds
-        if cls.schema.region_names or issubclass(cls, Div | Mod | TopK | Windowed | MaxPool)
-    }
+    suspects = {cls for cls in kinds if issubclass(cls, _CONTROL_FLOW | _STRICT_OPS)}
     for node in [node for node in graph.nodes if type(node) in suspects]:
-        if node.schema.region_names and not isinstance(node, Search | FlexAttention):
+        if node.schema.region_names:
             reached = list(filter(is_reached, node.regions))
             for region in reached:
                 yield from _fragile(region)
@@ -87,6 +87,8 @@ def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
                 needs.append(Secret.SIZES)
             if secret := max(needs, default=Secret.NOTHING):
                 yield secret, node, node.operands
+        elif isinstance(node, Reshape) and _is_empty_by_copying(node, types):
+            yield Secret.ELEMENTS, node, [node.shape]  # it may put -1 for the target's last unknown
         elif isinstance(node, Div | Mod) and _holds_zero(types[node.b]):
             yield Secret.ELEMENTS, node, [node.b]  # it refuses a constant divisor of 0
         elif isinstance(node, TopK) and node.k and _holds_zero(types[node.k]):
@@ -110,6 +112,30 @@ def _may_lose_a_value(node: If) -> bool:
             )
     at_risk = set(postorder(measured)) - needed
     return any(x.node in at_risk and not isinstance(x, Pull | Literal) for x in node.captured)
+
+
+def _decided_by_folding(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
+    """Each If that loco left open, though constants decide it. The runtime would know more."""
+    constant: set[Value] = set()
+    for node in walk(graph) if any(isinstance(node, If) for node in walk(graph)) else ():
+        is_derived = bool(node.operands) and constant.issuperset(node.operands)
+        if isinstance(node, Literal) or all(map(_has_numbers, node.results)) or is_derived:
+            constant.update(node.results)
+        if isinstance(node, If) and node.condition in constant and not _is_decided(node):
+            yield Secret.SIZES, node, [node.condition]
+        if isinstance(node, If | Loop):
+            for region in node.regions:
+                constant.update(k for k, v in captured_by(node, region).items() if v in constant)
+
+
+def _has_numbers(value: Value) -> bool:
+    items = getattr(type_of(value), "items", None)
+    return items is not None and all(isinstance(item, int | float) for item in items)
+
+
+def _is_empty_by_copying(node: Reshape, types: Mapping[Value, Type]) -> bool:
+    is_computed = node.shape is not None and not isinstance(node.shape, Literal)
+    return is_computed and 0 in (getattr(types[node], "known_dims", None) or ())
 
 
 def _holds_zero(type_: Type) -> bool:
@@ -156,9 +182,13 @@ def _for_dead(owner: Node, region: Graph) -> Secret:
     if isinstance(owner, If | Loop) and _survives(owner, region, type_of):
         return Secret.NOTHING
     # ONNX infers no rank for what a loop carries, and from one it can go on to sizes.
-    follows_loop = any(isinstance(node, Loop) for node in postorder(owner.operands))
+    follows_loop = any(map(_has_loop, postorder(owner.operands)))
     is_rank_safe = isinstance(owner, If | Loop) and _survives(owner, region, only_rank)
     return Secret.SIZES if is_rank_safe and not follows_loop else Secret.RANK
+
+
+def _has_loop(node: Node) -> bool:
+    return isinstance(node, Loop) or any(_has_loop(n) for r in node.regions for n in r.nodes)
 
 
 def _survives(owner: If | Loop, region: Graph, told: Callable[[Value], Type]) -> bool:

@@ -1,7 +1,20 @@
-from differential import outcomes
+import pytest
+from differential import Trial, outcomes
 
 
 def test_no_run_of_a_random_model_contradicts_loco():
     results = list(outcomes(range(40), show=True))
     assert [(seed, fault) for seed, verdict, fault in results if verdict == "failed"] == []
     assert sum(verdict == "passed" for _, verdict, _ in results) >= 35
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(1769, id="the runtime folds a condition that loco leaves open"),
+        pytest.param(10731, id="pinned sizes let it do so"),
+        pytest.param(20255, id="a rerun contradicts an earlier answer"),
+    ],
+)
+def test_rare_models(seed):
+    assert next(Trial(seed).faults(), None) is None

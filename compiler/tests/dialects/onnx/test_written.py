@@ -37,6 +37,24 @@ CASES = {
                             else_branch = e () => (float[] q) { q = Neg(r) }> }""",
         {"x": ones(2, 12)},
     ),
+    "a dead branch would fail on a rank that a loop in another branch hides": (
+        """g (float[2, n] x, bool c) => (float[?, ?] y) <int64[1] zero = {0}, int64[1] one = {1}> {
+            r = If(c) <then_branch = t () => (float[] p) { p = Neg(x) },
+                       else_branch = e () => (float[] q) { k = Size(x)
+                q = Loop(k, c, x) <body = b (int64 i, bool go, float[] v) => (bool on, float[] w) {
+                    on = Identity(go)  w = Abs(v) }> }>
+            m = Mul(x, r)  size = Shape<end = 1>(m)  is_one = Equal(size, one)
+            y = If(is_one) <then_branch = t2 () => (float[] s) { s = Squeeze(m, zero) },
+                            else_branch = e2 () => (float[] u) { u = Neg(m) }> }""",
+        {"x": ones(2, 3), "c": np.array(True)},
+    ),
+    "a computed target of a reshape copies an empty axis": (
+        """g (float[0, n] x) => (float[?, ?, ?] y) <int64[1] zero = {0}, int64[1] two = {2}> {
+            rows = Shape<end = 1>(x)  n = Shape<start = 1>(x)  half = Div(n, two)
+            target = Concat<axis = 0>(zero, rows, half)  r = Reshape<allowzero = 1>(x, target)
+            y = Neg(r) }""",
+        {"x": ones(0, 4)},
+    ),
     "an input is empty": (
         """g (float[n] x, float[m] z) => (float[?] y) {
             both = Mul(x, z)  a = Neg(both)  total = ReduceSum(a)  s = Shape(x)  t = Shape(z)
