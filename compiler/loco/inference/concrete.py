@@ -8,7 +8,7 @@ from loco.inference.engine import Engine
 from loco.inference.expansion import Expansion
 from loco.inference.rule import PROVIDED, ShapeInferenceRule
 from loco.inference.workspace import Workspace
-from loco.ir import Literal, Node, Value
+from loco.ir import Literal, Node, Pull, Value
 from loco.types import UNKNOWN, Array, Tensor, TensorType, Type
 
 _MAX_REMEMBERED = 4096
@@ -24,6 +24,10 @@ class _WithData(Workspace):
             return super().constant(operand)
         self.is_reusable = False
         return self.arrays[self.original(operand)]
+
+    def producer(self, value: Value) -> Node:
+        """Whatever made an operand is gone by now, and has no bearing on its data."""
+        return Pull() if self.original(value) in self.arrays else super().producer(value)
 
     def type_with_items(self, operand: Value) -> Type:
         type_ = super().type_with_items(operand)

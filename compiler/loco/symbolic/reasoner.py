@@ -11,7 +11,7 @@ from loco.symbolic.facts import Facts
 from loco.symbolic.solving import solved
 
 MAX_CONDITION_SIZE = 40
-_ORDINARY_SIZE = 1024
+_ORDINARY_SIZES = (1, 1024)
 
 Kind = Literal["requires", "defines", "assumes", "bounds", "trusts"]
 Statement = tuple[Kind, Condition]
@@ -114,8 +114,9 @@ class Reasoner:
         is_capped = all(s in self._declared and self.facts.bounds(s)[1] for s in reduced.symbols)
         if not self._may_assume or is_capped or self._given_non_empty(reduced) is False:
             return False
-        for ordinary in (1, _ORDINARY_SIZE) if not reduced.divisors else ():
-            self._has_doubts |= not reduced.substitute(dict.fromkeys(reduced.symbols, ordinary))
+        self._has_doubts |= bool(reduced.divisors) or not all(
+            reduced.substitute(dict.fromkeys(reduced.symbols, size)) for size in _ORDINARY_SIZES
+        )
         return self._state("bounds", reduced)
 
     def fresh(self, low: int | None = 0, high: Dim | None = None) -> Dim:

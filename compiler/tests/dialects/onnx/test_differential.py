@@ -14,6 +14,8 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(1769, id="the runtime folds a condition that loco leaves open"),
         pytest.param(10731, id="pinned sizes let it do so"),
         pytest.param(20255, id="a rerun contradicts an earlier answer"),
+        pytest.param(21170, id="an output would merge with a value whose rank is a secret"),
+        pytest.param(21230, id="an error rests on a bound of a quotient"),
     ],
 )
 def test_rare_models(seed):

@@ -7,8 +7,9 @@ from parsed_models import parsed
 from random_models import feeds, session
 
 import loco
-from loco.dialects.onnx import simplify
+from loco.dialects.onnx import read_model, simplify
 from loco.dialects.onnx.simplifier.census import all_nodes
+from loco.interpreter import evaluate
 
 
 def ops(model):
@@ -340,3 +341,13 @@ def test_bad_models_are_refused():
     training.training_info.add()
     with pytest.raises(loco.FormatError, match="training"):
         simplify(training)
+
+
+def test_a_rule_that_looks_upstream_can_fold():
+    model = parsed("""g (float[n] x) => (float[?] y, int64[?, ?] z) <float[12] c = {0, 1, 0, 2, 0,
+        0, 0, 3, 0, 0, 4, 0}, int64[2] s = {3, 4}> {
+        y = Neg(x)  r = Reshape(c, s)  z = NonZero(r) }""")
+    graph = read_model(model)
+    [node] = [node for node in graph.nodes if node.name == "z" and node not in graph.outputs]
+    data = np.eye(3, 4, dtype=np.float32)
+    np.testing.assert_array_equal(evaluate(node, [data])[0], np.nonzero(data))

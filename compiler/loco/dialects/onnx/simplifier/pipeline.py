@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from onnx import ModelProto
 
 from loco import Condition, FormatError, Graph, Node, apply
-from loco.dialects.onnx.fragility import secrets
+from loco.dialects.onnx.fragility import Secret, secrets
 from loco.dialects.onnx.inference import annotate_as, declare_all
 from loco.dialects.onnx.metadata import declared_in
 from loco.dialects.onnx.reader import read_model
@@ -80,9 +80,13 @@ def _is_quantiser(node: Node) -> bool:
 def _fragile_nodes(graph: Graph, rewriter: Rewriter) -> set[Node]:
     if any(node.schema.region_names for node in graph.nodes):
         apply(*rewriter.rules, assume=False).check(graph)
-        return set(secrets(graph, inlining=True))
-    with answered_by(graph, rewriter.type_of):
-        return set(secrets(graph, inlining=True))
+        found = secrets(graph, inlining=True)
+    else:
+        with answered_by(graph, rewriter.type_of):
+            found = secrets(graph, inlining=True)
+    # An output has to state its rank, so it must not merge with a value whose rank is a secret.
+    outputs = graph.outputs if Secret.RANK in found.values() else ()
+    return {*found, *[push.value.node for push in outputs]}
 
 
 def _unranked_outputs(graph: Graph, rewriter: Rewriter) -> set[Node]:
