@@ -8,7 +8,7 @@ from loco.inference.engine import Engine
 from loco.inference.expansion import Expansion
 from loco.inference.rule import PROVIDED, ShapeInferenceRule
 from loco.inference.workspace import Workspace
-from loco.ir import Literal, Node, Pull, Value
+from loco.ir import Graph, Literal, Node, Pull, Value
 from loco.types import UNKNOWN, Array, Tensor, TensorType, Type
 
 _MAX_REMEMBERED = 4096
@@ -75,10 +75,21 @@ class ConcreteInference:
         )
         return answer
 
-    def expansion(self, node: Node) -> Expansion:
-        """The nodes that compute this one from its operands. It may decline."""
-        answer: Expansion = self._remembered(self._engine.expand, node)
+    def expansion(self, node: Node) -> tuple[list[Pull], Expansion]:
+        """A stand-in for each operand, and what computes the node from them. It may decline."""
+        answer: tuple[list[Pull], Expansion] = self._remembered(self._expand, node)
         return answer
+
+    def _expand(self, node: Node) -> tuple[list[Pull], Expansion]:
+        workspace, stand_ins = self._workspace, {operand: Pull() for operand in node.operands}
+        for operand, pull in stand_ins.items():
+            self.types[pull], workspace.aliases[pull] = workspace.type_with_items(operand), operand
+            Graph().load(pull)
+        try:
+            return [stand_ins[x] for x in node.operands], self._engine.expand(node, stand_ins)
+        finally:
+            for pull in stand_ins.values():
+                del self.types[pull], workspace.aliases[pull]
 
     def _remembered(self, ask: Any, node: Node) -> Any:
         workspace = self._workspace

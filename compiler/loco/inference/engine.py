@@ -1,7 +1,7 @@
 """The one place that picks a node's rule, written or derived, and reuses its answers."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from loco.errors import Declined, LimitError, LocoError, RuleError, ShapeError
 from loco.inference.contract import input_symbols
@@ -16,12 +16,14 @@ from loco.inference.results import (
 )
 from loco.inference.rule import PROVIDED, ShapeInferenceRule, rule_for, rules_about
 from loco.inference.workspace import Workspace
-from loco.ir import MAX_NESTING, Graph, Literal, Node, Op, Pull, Push, Value, walk
+from loco.ir import MAX_NESTING, Graph, Literal, Node, Op, Pull, Push, Value
 from loco.ir.location import culprit
 from loco.symbolic import ExpressionTooLargeError, equal
 from loco.symbolic.naming import spelt_formula
 from loco.symbolic.reasoner import ASSUMPTIONS, Assume, Statement
 from loco.types import UNKNOWN, OpaqueType, TensorType, Type, expressions_in, meet
+
+T = TypeVar("T")
 
 FAILED = OpaqueType("failed")
 """The type of every value at or after an error, so that one fault is reported once."""
@@ -83,11 +85,11 @@ class Engine:
         engine.context.declare(graph.declared)
         return engine
 
-    def key(self, node: Node) -> Hashable:
+    def key(self, node: Node, operands: Sequence[Value] = ()) -> Hashable:
         """Nodes with equal keys have equal results, as long as the facts stay the same."""
         if isinstance(node, Literal):  # comparing the data would mean loading it
             return Literal, node.tensor.type
-        return (node.schema.signature(node), *map(self._type_of, node.operands))
+        return (node.schema.signature(node), *map(self._type_of, operands or node.operands))
 
     def sweep(self, nodes: Iterable[Node]) -> None:
         """Infer nodes whose operands already have types."""
@@ -169,7 +171,7 @@ class Engine:
         outer, facts.effort = facts.effort, allowance
         try:
             if rule is not None:
-                results = self._by_rule(node)
+                results = self._by_rule(node, rule)
             elif node.schema.has_expansion and not isinstance(node, Literal):
                 results = self._by_expansion(node)
             else:
@@ -198,10 +200,13 @@ class Engine:
 
     def forget_region(self, region: Graph) -> None:
         """Drop the types inside a graph."""
-        for inner in walk(region):
+        types, aliases = self.types, self.context.aliases
+        for inner in region.nodes:
             for value in inner.results:
-                self.types.pop(value, None)
-                self.context.aliases.pop(value, None)
+                types.pop(value, None)
+                aliases.pop(value, None)
+            if inner.schema.region_names:
+                self.forget_regions(inner)
 
     def rule_for(self, node: Node) -> ShapeInferenceRule | None:
         """The rule that is written for a node. What an expansion builds gets its dialect's."""
@@ -213,18 +218,24 @@ class Engine:
 
     def by_written_rule(self, node: Node) -> Sequence[Type]:
         """The types that the written rule gives a node, without their elements."""
-        rule, context = self.rule_for(node), self.context
+        rule = self.rule_for(node)
         if rule is None:
             raise Declined(f"{type(node).__name__} has no written rule")
+        return self._answer(node, rule)
+
+    def _answer(self, node: Node, rule: ShapeInferenceRule) -> Sequence[Type]:
+        context = self.context
         try:
             answer = rule.visit(node, context)
         except (Declined, ExpressionTooLargeError):
             answer = rule.declined(node, context)
+        if isinstance(answer, TensorType) and isinstance(node, Op):
+            return (context.refine(within_budget(node, answer, context)),)
         results = one_per_result(node, answer)
         return [context.refine(within_budget(node, type_, context)) for type_ in results]
 
-    def _by_rule(self, node: Node) -> Sequence[Type]:
-        results, schema = self.by_written_rule(node), node.schema
+    def _by_rule(self, node: Node, rule: ShapeInferenceRule) -> Sequence[Type]:
+        results, schema = self._answer(node, rule), node.schema
         if not lacks_elements(node, results):
             return results
         if schema.has_kernel:
@@ -263,17 +274,19 @@ class Engine:
             return one_per_result(
                 node, (fallback if is_its_own else PROVIDED).declined(node, self.context)
             )
-        return [UNKNOWN if value is None else expansion.types[value] for value in expansion.results]
+        return expansion.types
 
-    def expand(
-        self, node: Node, build: Callable[["Engine", Node], Expansion] | None = None
-    ) -> Expansion:
+    def expand(self, node: Node, stand_ins: Mapping[Value, Value] | None = None) -> Expansion:
         """Build a node's expansion on the side. What that states counts as the node's own."""
+        return self.expanding(node, builder_class().expansion_of, self, node, stand_ins)
+
+    def expanding(self, node: Node, build: Callable[..., T], *arguments: object) -> T:
+        """Call a function that runs a node's `expand`, and blame the node for what goes wrong."""
         if self._expansions >= MAX_NESTING:
             raise RuleError(f"{node} expands into itself, or more than {MAX_NESTING} deep")
         self._expansions += 1
         try:
-            return (build or builder_class().expansion_of)(self, node)
+            return build(*arguments)
         except ShapeError as error:
             # The fault is the node's, whose operands the user knows.
             inner, error.node, place = error.node, None, culprit(error)
@@ -293,15 +306,14 @@ class Engine:
         finally:
             self._expansions -= 1
 
-    def attempt(
-        self, node: Node, build: Callable[["Engine", Node], Expansion], *, is_reusable: bool
-    ) -> tuple[Expansion, bool]:
-        """Like `expand`, and whether it serves all nodes with that key. Failing states nothing."""
+    def attempt(self, node: Node, build: Callable[..., T], *arguments: object) -> tuple[T, bool]:
+        """Like `expanding`, and whether it serves all nodes of its key. Failing states nothing."""
         context = self.context
         start, minted = context.facts.time, len(context.minted)
-        outer, context.is_reusable = context.is_reusable, is_reusable
+        outer, context.is_reusable = context.is_reusable, True
         try:
-            return self.expand(node, build), context.is_reusable and len(context.minted) == minted
+            built = self.expanding(node, build, *arguments)
+            return built, context.is_reusable and len(context.minted) == minted
         except LocoError:
             context.facts.seek(start)
             raise

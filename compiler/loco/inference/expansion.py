@@ -1,4 +1,4 @@
-"""What an op's `expand` method builds, on the side."""
+"""What an op's `expand` method builds."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import importlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from loco.ir import Graph, Pull, Value
-from loco.types import TensorType, Type
+from loco.ir import Graph, Value
+from loco.types import Type
 
 if TYPE_CHECKING:
     from loco.dialects.canonical.builder import Builder
@@ -18,17 +18,14 @@ class Expansion(NamedTuple):
     """The nodes that one node stands for, given the types of its operands.
 
     Attributes:
-        operands: An input of `graph` for each operand.
-        sizes: Its further inputs. Each is a small tensor of formulas, which its type holds.
+        graph: Holds them. They read the node's operands, or stand-ins for those.
         results: A value for each result, or None for one that the expansion does not give.
-        types: The type of each value of `graph`.
+        types: The type of each result.
     """
 
     graph: Graph
-    operands: Sequence[Pull]
-    sizes: dict[Pull, TensorType]
     results: Sequence[Value | None]
-    types: dict[Value, Type]
+    types: Sequence[Type]
 
 
 @functools.cache

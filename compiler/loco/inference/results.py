@@ -10,7 +10,7 @@ from loco.errors import Declined, ShapeError
 from loco.inference.overflow import fits
 from loco.inference.workspace import SymbolicEvaluation, Workspace
 from loco.ir import Node
-from loco.symbolic import Dim, Expr, ExpressionTooLargeError, Symbol
+from loco.symbolic import Dim, Expr, ExpressionTooLargeError
 from loco.types import (
     DType,
     FloatSize,
@@ -114,7 +114,7 @@ def settled(type_: Type, context: Workspace) -> Type:
         return type_
     if type_.static_dims is None:
         for expr in type_.expressions:
-            if expr.depth or _is_unwieldy(expr):
+            if (expr.depth and expr.is_signed) or _is_unwieldy(expr):
                 dims = tuple([_settled_dim(dim, context) for dim in dims])
                 break
         if dims == type_.known_dims:
@@ -150,7 +150,10 @@ def within_budget(node: Node, type_: Type, context: Workspace) -> Type:
     if not isinstance(type_, TensorType) or type_.static_dims is not None:
         return type_
     is_spent, most = context.facts.effort <= 0, max(MAX_SUM_TERMS, len(node.operands))
-    suspects = {x for x in type_.plain.expressions if x.size > most or (is_spent and x.depth > 0)}
+    suspects = set()
+    for expr in type_.plain.expressions:
+        if expr.size > most or (is_spent and expr.depth):
+            suspects.add(expr)
     if not suspects:
         return type_
     given = [x for value in node.operands for x in expressions_in(context.type(value))]
@@ -172,7 +175,7 @@ def _settled_dim(dim: Dim, context: Workspace) -> Dim:
         return dim
     if _is_unwieldy(dim):
         return context.fresh()
-    if dim.depth and any(isinstance(a, Symbol) and a.low is None for a in dim.atoms):
+    if dim.depth and dim.is_signed:
         # A size made from data, such as max(value, 0), reads best as one symbol.
         dim = context.simplify(dim)
         signed = [s for s in dim.symbols if s.low is None] if isinstance(dim, Expr) else []

@@ -22,7 +22,7 @@ class Workspace(Context):
         types: As inferred. Facts that came later may simplify them: see `refine`.
         is_reusable: Whether the current answer depends on nothing but types and attributes.
         dependents: For each node that a rule has looked at, the top graph's nodes that did so.
-        aliases: For each input of an expansion, the operand that it stands for.
+        aliases: For each stand-in and each captured input of a new region, what it stands for.
     """
 
     def __init__(self, run_region: RegionRunner, *, assume: Assume = True) -> None:
@@ -46,7 +46,7 @@ class Workspace(Context):
         return self.facts.cache.get(stored) or self.refine(stored)
 
     def original(self, value: Value) -> Value:
-        """The value itself, or the operand for which an expansion's input stands."""
+        """The value itself, or the one for which it stands."""
         while value in self.aliases:
             value = self.aliases[value]
         return value

@@ -92,8 +92,8 @@ class Machine:
     def _by_expansion(self, node: Node) -> None:
         if self._inference.has_rule(node) and not node.schema.region_names:
             self._inference.results(node)  # it may require more
-        expansion = self._inference.expansion(node)
-        for pull, operand in zip(expansion.operands, node.operands, strict=True):
+        stand_ins, expansion = self._inference.expansion(node)
+        for pull, operand in zip(stand_ins, node.operands, strict=True):
             self.store(pull, self.arrays[operand], self.types[operand])
         given = {old: new for old, new in zip(node.results, expansion.results, strict=True) if new}
         if missing := [
@@ -106,11 +106,11 @@ class Machine:
         except ShapeError as error:
             error.node = None  # the fault is this node's
             raise
-        for pull in expansion.operands:
+        for pull in stand_ins:
             self.arrays.pop(pull, None)
         self.arrays.update(dict.fromkeys(node.results, np.empty(0)))
-        for (old, new), array in zip(given.items(), arrays, strict=True):
-            self.store(old, array, expansion.types[new])
+        for old, array in zip(given, arrays, strict=True):
+            self.store(old, array, expansion.types[old.index])
 
 
 class _Run(Evaluation):

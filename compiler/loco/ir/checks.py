@@ -26,14 +26,15 @@ def check_new(node: Node) -> None:
         raise GraphError(f"{node} is already in a graph")
 
 
-def checked_operands(graph: Graph, node: Node) -> tuple[Value, ...]:
-    """The values in a node's fields, which must all be in the graph."""
+def checked_operands(graph: Graph, node: Node, is_open: bool = False) -> tuple[Value, ...]:
+    """The values in a node's fields, which must all be in the graph unless that is open."""
     try:
         operands = node.schema.operands(node)
     except TypeError:
         raise GraphError(f"{node} needs a sequence of values for its operands") from None
     for value in operands:
-        if not isinstance(value, Op) or value.graph is not graph:
+        is_member = isinstance(value, Op) and value.graph is graph
+        if not is_member and not (is_open and isinstance(value, Value)):
             check_value(graph, value, node)
     return operands
 

@@ -51,6 +51,9 @@ class Graph(Region):
             its owner.
     """
 
+    is_open = False
+    """Whether its nodes may read values of other graphs."""
+
     def __init__(self, name: str | None = None) -> None:
         self.name = name
         self.owner: Node | None = None
@@ -329,7 +332,7 @@ class Graph(Region):
         )
 
     def _admit(self, node: Node) -> None:
-        operands = checked_operands(self, node)
+        operands = checked_operands(self, node, self.is_open)
         if node.schema.region_names:
             check_regions(self, node, kept=())
             for region in node.regions:
@@ -373,3 +376,9 @@ class Graph(Region):
             observer(node)
         if self.owner and self.owner.graph:
             self.owner.graph._notify(self.owner)
+
+
+class Sketch(Graph):
+    """New nodes on the side of a graph, whose values they may read without that graph knowing."""
+
+    is_open = True

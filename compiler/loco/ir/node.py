@@ -136,7 +136,7 @@ class Node:
     operands: tuple[Value, ...] = attrs.field(init=False)
     position: float = attrs.field(init=False)
     _results: tuple[Value, ...] = attrs.field(init=False)
-    _annotations: dict[type, Any] = attrs.field(init=False)
+    _annotations: dict[type, Any] | None = attrs.field(default=None, init=False)
 
     @property
     def result_count(self) -> int:
@@ -205,7 +205,7 @@ class Node:
     @property
     def annotations(self) -> dict[type, Any]:
         """The attached objects by type. Delete an entry to detach it."""
-        return getattr(self, "_annotations", {})
+        return self._annotations or {}
 
     def __str__(self) -> str:
         kind, label = type(self).__name__, self.label

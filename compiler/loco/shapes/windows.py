@@ -1,7 +1,7 @@
 """Sliding windows: convolution and pooling, one axis at a time."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import attrs
@@ -20,7 +20,7 @@ the end padding. With "truncate" only a first one does, if it overhangs by less 
 
 def per_axis(value: int | Sequence[int], count: int, what: str) -> tuple[int, ...]:
     """One value for each of `count` axes, from a single integer or a sequence."""
-    values = tuple(value) if isinstance(value, Iterable) else (operator.index(value),) * count
+    values = tuple(value) if hasattr(value, "__iter__") else (operator.index(value),) * count
     if len(values) != count:
         raise ShapeError(f"{what} needs {count} values, not {len(values)}")
     return values
@@ -37,12 +37,8 @@ class Window:
     after: Dim = 0
 
     def __attrs_post_init__(self) -> None:
-        for name, value in (
-            ("size", self.size),
-            ("stride", self.stride),
-            ("dilation", self.dilation),
-        ):
-            if isinstance(value, int) and value < 1:
+        for name in ("size", "stride", "dilation"):
+            if isinstance(value := getattr(self, name), int) and value < 1:
                 raise ShapeError(f"a window's {name} must be positive, not {value}")
 
     @property
@@ -67,6 +63,10 @@ class Window:
         """
         overhang = self.stride - 1 if ceil else 0
         shift = self.before + self.after - self.extent + overhang + self.stride
+        cache, key = reasoner.facts.cache, (Window, size, shift, self.stride, least)
+        if not ceil and key in cache:  # a network has many windows that differ only in their size
+            known: Dim = cache[key]
+            return known
         count = (size + shift) // self.stride
         if ceil:
             count = minimum(count, ceil_div(size + self.before, self.stride))
@@ -74,6 +74,8 @@ class Window:
         if not reasoner.proves(fits):
             padded = size + self.before + self.after
             reasoner.require(fits, f"a window of {self.extent} does not fit in {padded}")
+        elif not ceil:
+            cache[key] = count
         return count
 
     def rounded_count(self, reasoner: Reasoner, size: Dim, rounding: Rounding) -> Dim:

@@ -37,13 +37,17 @@ class Expr:
     `+ - * // %` follow Python's integers. `< <= > >=` build a `Condition`.
     """
 
-    __slots__ = ("__weakref__", "_atoms", "_text", "bits", "constant", "depth", "size", "terms")
+    __slots__ = (
+        *("__weakref__", "_atoms", "_text", "bits", "constant", "depth", "is_signed", "size"),
+        "terms",
+    )
     __array_priority__ = 1
     terms: Terms
     constant: int
     depth: int  # of nested atoms
     size: int  # in atoms
     bits: int  # of its longest number
+    is_signed: bool  # whether it has a symbol that may be negative
     _atoms: frozenset[Atom] | None
     _text: str | None
 
@@ -138,7 +142,8 @@ class Expr:
 def _at_least(greater: Dim, lesser: Dim, gap: int) -> symbolic.Claim:
     if not (isinstance(greater, _DIMS) and isinstance(lesser, _DIMS)):
         return NotImplemented
-    return symbolic.conditions.non_negative(greater - lesser - gap)
+    excess = greater - (lesser + gap) if isinstance(lesser, int) else greater - gap - lesser
+    return symbolic.conditions.non_negative(excess)
 
 
 _DIMS = (Expr, int, numbers.Integral)
@@ -170,6 +175,7 @@ class Atom(Expr):
         atom = object.__new__(cls)
         atom._set_up(f"~{cls.__name__}({','.join(map(sort_key, args))})", args)
         atom.depth, atom.size, atom.bits = depth, size, bits
+        atom.is_signed = any(arg.is_signed for arg in nested)
         winner: Atom = _interned.add((cls, args), atom)
         return winner
 
@@ -210,6 +216,7 @@ class Symbol(Atom):
         symbol = object.__new__(cls)
         symbol._set_up(name, ())
         symbol.name, symbol.low, symbol.high, symbol.serial = name, low, high, serial
+        symbol.is_signed = low is None
         winner: Symbol = _interned.add((name, low, high, serial), symbol)
         return winner
 
@@ -284,10 +291,12 @@ def from_terms(terms: Terms, constant: int = 0) -> Dim:
         return expr
     expr = object.__new__(Expr)
     expr.terms = terms if len(terms) == 1 else dict(sorted(terms.items(), key=_term_key))
-    depth, size, bits = 0, 0, constant.bit_length()
+    depth, size, bits, expr.is_signed = 0, 0, constant.bit_length(), False
     for monomial, coefficient in terms.items():
         for atom in monomial:
             size += atom.size
+            if atom.is_signed:
+                expr.is_signed = True
             if atom.depth:
                 depth, bits = max(depth, atom.depth), max(bits, atom.bits)
         if coefficient.bit_length() > bits:

@@ -87,8 +87,8 @@ def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
                 needs.append(Secret.SIZES)
             if secret := max(needs, default=Secret.NOTHING):
                 yield secret, node, node.operands
-        elif isinstance(node, Reshape) and _is_empty_by_copying(node, types):
-            yield Secret.ELEMENTS, node, [node.shape]  # it may put -1 for the target's last unknown
+        elif isinstance(node, Reshape) and _may_copy_an_empty_axis(node, types):
+            yield Secret.ELEMENTS, node, [node.shape]  # it would put -1 for that entry
         elif isinstance(node, Div | Mod) and _holds_zero(types[node.b]):
             yield Secret.ELEMENTS, node, [node.b]  # it refuses a constant divisor of 0
         elif isinstance(node, TopK) and node.k and _holds_zero(types[node.k]):
@@ -133,9 +133,15 @@ def _has_numbers(value: Value) -> bool:
     return items is not None and all(isinstance(item, int | float) for item in items)
 
 
-def _is_empty_by_copying(node: Reshape, types: Mapping[Value, Type]) -> bool:
-    is_computed = node.shape is not None and not isinstance(node.shape, Literal)
-    return is_computed and 0 in (getattr(types[node], "known_dims", None) or ())
+def _may_copy_an_empty_axis(node: Reshape, types: Mapping[Value, Type]) -> bool:
+    """Whether a computed target has a 0 beside just one entry that is not a number."""
+    if node.shape is None or isinstance(node.shape, Literal):
+        return False
+    target = getattr(types[node.shape], "items", None) or ()
+    dims = getattr(types[node], "known_dims", None) or ()
+    copied = [dim for dim, entry in zip(dims, target, strict=False) if entry == 0]
+    may_be_empty = any(not isinstance(dim, int) or not dim for dim in copied)
+    return may_be_empty and sum(not isinstance(entry, int) for entry in target) == 1
 
 
 def _holds_zero(type_: Type) -> bool:

@@ -55,6 +55,12 @@ CASES = {
             y = Neg(r) }""",
         {"x": ones(0, 4)},
     ),
+    "a computed target of a reshape copies an axis that may be empty": (
+        """g (float[n, 1, k] x) => (float[?, ?, ?] y) <int64[1] zero = {0}> {
+            a = Neg(x)  one = Shape<start = 1, end = 2>(a)  k = Shape<start = 2>(a)
+            target = Concat<axis = 0>(zero, k, one)  y = Reshape(a, target) }""",
+        {"x": ones(0, 1, 4)},
+    ),
     "an input is empty": (
         """g (float[n] x, float[m] z) => (float[?] y) {
             both = Mul(x, z)  a = Neg(both)  total = ReduceSum(a)  s = Shape(x)  t = Shape(z)

@@ -1,7 +1,7 @@
 """The builder, put together from its families of functions."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 from loco.dialects.canonical.builder.attention import AttentionFunctions
 from loco.dialects.canonical.builder.complex_numbers import ComplexFunctions
@@ -18,11 +18,9 @@ from loco.inference.engine import Engine
 from loco.inference.expansion import Expansion
 from loco.inference.rule import PROVIDED
 from loco.inference.state import Inference
-from loco.ir import Graph, Node, Op, Pull, Value
-from loco.types import Type
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder.lowering import Lowering
+from loco.ir import Graph, Node, Op, Value
+from loco.ir.graph import Sketch
+from loco.types import UNKNOWN, Type
 
 Expanded: TypeAlias = Var | Sequence[Var | None]
 """What an op's `expand` returns: its result, or each of its results."""
@@ -51,8 +49,7 @@ class Builder(
         graph = Graph() if graph is None else graph
         engine = Inference(graph, [*rules, PROVIDED], assume=False).handed_over()
         self._start(engine, Scope(graph))
-        for node in graph.nodes:
-            self._scope.note(node.results, engine.types)
+        self._scope.values += [value for node in graph.nodes for value in node.results]
 
     @classmethod
     def attached(
@@ -66,30 +63,34 @@ class Builder(
         return self
 
     @classmethod
-    def expansion_of(cls, engine: Engine, node: Node, lower: "Lowering | None" = None) -> Expansion:
-        """For the engine: run a node's `expand` on stand-ins for its operands."""
-        self, context, graph = cls.__new__(cls), engine.context, Graph()
-        scope = Scope(graph, first_own_symbol=len(context.minted))
-        self._start(engine, scope, lower=lower)
-        pulls = []
-        for operand in node.operands:
-            pulls.append(pull := graph.load(Pull()))
-            engine.types[pull], context.aliases[pull] = context.type_with_items(operand), operand
-            self._stand_ins.setdefault(operand, pull)
-        scope.note(pulls, engine.types)
+    def expansion_of(
+        cls, engine: Engine, node: Node, stand_ins: Mapping[Value, Value] | None
+    ) -> Expansion:
+        """For the engine: run a node's `expand` on the side, and leave no trace of its nodes."""
+        self, context, sketch = cls.__new__(cls), engine.context, Sketch()
+        scope = Scope(sketch, first_own_symbol=len(context.minted))
+        self._start(engine, scope)
+        self._stand_ins = stand_ins or {}
+        scope.outer = tuple(stand_ins.values()) if stand_ins else node.operands
+        scope.values += scope.outer
         try:
-            answer = node.expand(self)
-            results = [None if var is None else self._value(var) for var in _each(node, answer)]
-            types = {v: context.type_with_items(v) for n in graph.nodes for v in n.results}
-            return Expansion(graph, pulls, scope.size_inputs, results, types)
+            results = self.expand(node)
+            types = [UNKNOWN if x is None else context.type_with_items(x) for x in results]
+            return Expansion(sketch, results, types)
         finally:
-            engine.forget_region(graph)
+            engine.forget_region(sketch)
+
+    def expand(self, node: Node) -> Sequence[Value | None]:
+        """For drivers: add what a node stands for, and return a value for each of its results."""
+        answer = node.expand(self)
+        if isinstance(answer, Var) and isinstance(node, Op):
+            return [self._value(answer)]
+        results = [answer] if isinstance(answer, Var) else answer
+        if not isinstance(results, list | tuple) or not all(map(_is_result, results)):
+            raise RuleError(f"{node}: its expansion returned {answer!r}, not the builder's values")
+        values = [None if x is None else self._value(x) for x in results[: len(node.results)]]
+        return values + [None] * (len(node.results) - len(values))
 
 
-def _each(node: Node, answer: object) -> Sequence[Var | None]:
-    if isinstance(answer, Var) and isinstance(node, Op):
-        return [answer]
-    results = [answer] if isinstance(answer, Var) else answer
-    if not isinstance(results, list | tuple) or not all(isinstance(x, Var | None) for x in results):
-        raise RuleError(f"{node}: its expansion returned {answer!r}, not the builder's values")
-    return [*results, *[None] * len(node.results)][: len(node.results)]
+def _is_result(answer: object) -> bool:
+    return answer is None or isinstance(answer, Var)

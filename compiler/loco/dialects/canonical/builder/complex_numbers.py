@@ -50,6 +50,8 @@ class ComplexFunctions(ReductionFunctions):
     def _pairs_behind(self, x: Var) -> Var:
         """The pairs from which `x` was made, moved as its elements were since. Else it declines."""
         node = x.value.node
+        if x.value in self._root.outer:
+            raise Declined("an expansion does not look behind its operands")
         if isinstance(node, AsComplex):
             return self._var(node.input)
         if isinstance(node, ConstGen):

@@ -131,7 +131,7 @@ class ControlFunctions(IndexingFunctions):
         type_ = sequence.type
         if not isinstance(type_, SequenceType) or type_.tensors is None:
             raise Declined("the tensors of the sequence are not known one by one")
-        if isinstance(sequence.value, Pack):
+        if isinstance(sequence.value, Pack) and sequence.value not in self._root.outer:
             return [self._var(value) for value in sequence.value.inputs]
         return self.call_all(Unpack, sequence, len(type_.tensors)) if type_.tensors else []
 
@@ -143,7 +143,7 @@ class ControlFunctions(IndexingFunctions):
             pulls = [scope.graph.load(Pull()) for _ in types]
             for pull, type_ in zip(pulls, types, strict=True):
                 engine.bind(pull, type_)
-            scope.note(pulls, engine.types)
+            scope.values += pulls
             answer = function(*map(self._var, pulls))
             results = [self.asarray(leaf) for leaf in _leaves(answer)]
             pushes = [self._emit(Push(self._value(x))) for x in results]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from loco.dialects.canonical.builder.scope import Scope
@@ -14,7 +15,7 @@ from loco.inference import Context
 from loco.inference.engine import Engine
 from loco.inference.origins import Tracer
 from loco.ir import Graph, Location, Node, Op, Pull, Push, Value
-from loco.ir.checks import check_new, checked_operands
+from loco.ir.checks import check_new
 from loco.ir.freezing import freeze
 from loco.ir.location import caller
 from loco.ir.node import set_slot
@@ -23,15 +24,17 @@ from loco.symbolic import Claim, DimLike
 from loco.types import Array, DType, Tensor, TensorType, Type
 
 if TYPE_CHECKING:
-    from loco.dialects.canonical.builder.builder import Builder
     from loco.dialects.canonical.builder.lowering import Lowering
 
 N = TypeVar("N", bound=Node)
 _MAX_SHARED_BYTES = 256
+_HOLDERS = (Var, list, tuple)
 
 
 class Core:
     """The graph, its scopes, and the engine that types what is added."""
+
+    _stand_ins: Mapping[Value, Value] = MappingProxyType({})
 
     def _start(
         self,
@@ -42,8 +45,7 @@ class Core:
     ) -> None:
         self._engine, self._scope, self._root = engine, scope, scope
         self._type_of, self._lower = type_of, lower
-        self._is_expanding = scope.first_own_symbol is not None
-        self._stand_ins: dict[Value, Value] = {}
+        self._is_expanding = lower is not None or scope.first_own_symbol is not None
 
     @property
     def graph(self) -> Graph:
@@ -68,7 +70,7 @@ class Core:
             raise GraphError("only the top graph takes inputs; a function captures outer values")
         pull = self.graph.input(name, dtype, shape, layout=layout)
         self._engine.admit_input(pull)
-        self._scope.note([pull], self._engine.types)
+        self._scope.values.append(pull)
         return self._var(pull)
 
     def output(self, name: str, value: Var) -> Push:
@@ -105,20 +107,18 @@ class Core:
         value = self._stand_ins.get(value, value)
         if self._type_of is not None and value.node.graph is self.graph:
             self._type_of(value)
-            self._root.note([value], self._engine.types)
+            self._root.values.append(value)
         if value not in self._engine.types:
             raise GraphError(f"{value.label} was not made by this builder, nor before it")
-        return self._var(value)
+        return Var(self, value)
 
     def call(self, op: Callable[..., Op], *arguments: Any, **fields: Any) -> Var:
         """Add a node of any dialect, as in `b.call(Rotary, x, base=1e4)`, and return its result."""
-        return self.call_all(op, *arguments, **fields)[0]
+        return self._add(self._node(op, arguments, fields))[0]
 
     def call_all(self, op: Callable[..., Node], *arguments: Any, **fields: Any) -> list[Var]:
         """Like `call`, for a node with any number of results."""
-        for name, field in fields.items():
-            fields[name] = self._unwrapped(field)
-        return self._add(op(*[self._unwrapped(field) for field in arguments], **fields))
+        return self._add(self._node(op, arguments, fields))
 
     def constant_of(self, x: Var) -> Array:
         """The elements of a value, if they are the same in every run. Otherwise it declines."""
@@ -150,23 +150,31 @@ class Core:
             """The dtypes, as in `b.float32`."""
 
     def _var(self, value: Value) -> Var:
-        return Var(cast("Builder", self), value)
+        return Var(self, value)
+
+    def _node(self, op: Callable[..., N], arguments: Sequence[Any], fields: dict[str, Any]) -> N:
+        for name, field in fields.items():
+            if isinstance(field, _HOLDERS):
+                fields[name] = self._unwrapped(field)
+        return op(*map(self._unwrapped, arguments), **fields)
 
     def _unwrapped(self, field: Any) -> Any:
         if isinstance(field, Var):
             return self._value(field)
-        if isinstance(field, (list, tuple)) and Var in map(type, field):
-            return tuple([self._unwrapped(item) for item in field])
+        if isinstance(field, _HOLDERS) and Var in map(type, field):
+            return tuple(map(self._unwrapped, field))
         return field
 
     def _value(self, x: Var) -> Value:
         """The value in the current scope. A region gets an outer one as an input."""
         if x.builder is not self:
             raise GraphError("the value belongs to another builder")
-        return self._captured(x.value, self._scope)
+        value, scope = x.value, self._scope
+        is_at_hand = getattr(value, "graph", None) is scope.graph or value in scope.outer
+        return value if is_at_hand else self._captured(value, scope)
 
     def _captured(self, value: Value, scope: Scope) -> Value:
-        if value.node.graph is scope.graph:
+        if value.node.graph is scope.graph or value in scope.outer:
             return value
         if scope.parent is None:
             raise GraphError(_ESCAPED)
@@ -184,43 +192,42 @@ class Core:
         """Add a node whose operands are values of the current scope."""
         check_new(node)
         freeze(node)
-        if self._lower is None:
-            return [self._var(value) for value in self._emit(node).results]
-        results = self._placed(node, node.results)
-        return [self._var(value) for value in results if value is not None]
+        return [Var(self, x) for x in self._placed(node, None) if x is not None]
 
-    def _placed(self, node: Node, wanted: Container[Value]) -> Sequence[Value | None]:
+    def _placed(self, node: Node, wanted: Container[Value] | None) -> Sequence[Value | None]:
         """Add a node or, while lowering, what it stands for. An unwanted result may be None."""
         if self._lower is None:
             return self._emit(node).results
-        set_slot(node, "operands", checked_operands(self._scope.graph, node))
-        return self._lower.place(cast("Builder", self), node, wanted)
+        return self._lower.place(self, node, wanted)
 
     def _emit(self, node: N) -> N:
         graph, engine = self._scope.graph, self._engine
-        if not self._is_expanding and self._lower is None and node.location is None:
-            set_slot(node, "location", self.graph.location or caller())
-        graph.load(node)
+        graph.load(self._located(node))
         try:
             engine.extend(node)
         except ShapeError as error:
             if not self._is_expanding:
                 error.origins = Tracer(engine).clash(error)
-            graph.remove(node)
+            if not graph.is_open:
+                graph.remove(node)
             raise
-        self._scope.note(node.results, engine.types)
+        self._scope.values += node.results
+        return node
+
+    def _located(self, node: N) -> N:
+        if node.location is None:
+            location = self._root.graph.location
+            set_slot(node, "location", location or (None if self._is_expanding else caller()))
         return node
 
     def _constant(self, tensor: Tensor) -> Var:
         if tensor.dtype.bits is None or tensor.nbytes > _MAX_SHARED_BYTES:
             return self._var(self._emit(ConstGen(tensor)))
-        key, made = (
-            (tensor.dtype, tensor.shape, tensor.layout, tensor.array.tobytes()),
-            self._scope.made,
-        )
-        if key not in made or made[key].node.graph is None:
-            made[key] = self._emit(ConstGen(tensor))
-        return self._var(made[key])
+        key = tensor.dtype, tensor.shape, tensor.layout, tensor.array.tobytes()
+        known = self._scope.made.get(key)
+        if known is None or known.node.graph is None:
+            known = self._scope.share(key, self._emit(ConstGen(tensor)))
+        return self._var(known)
 
     @contextmanager
     def _within(self, scope: Scope) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Container, Sequence
-from typing import NamedTuple, TypeGuard, cast
+from typing import Any, TypeGuard
 
 from loco.dialects.canonical.base import CANONICAL
 from loco.dialects.canonical.builder.builder import Builder
@@ -12,30 +12,45 @@ from loco.dialects.canonical.creation import ConstGen
 from loco.dialects.canonical.sequences import Pack, Unpack
 from loco.errors import Declined, ShapeError
 from loco.inference.engine import Engine
-from loco.inference.expansion import Expansion
 from loco.inference.queries import answered_by
 from loco.ir import Graph, Literal, Node, Pull, Push, Value, copy_node, has_effects, walk
+from loco.ir.checks import checked_operands
 from loco.ir.interfaces import BranchOp
 from loco.ir.node import set_slot
 from loco.symbolic import Expr
 from loco.types import UNKNOWN, TensorType, Type
 
 Results = Sequence[Value | None]
+Wanted = Container[Value] | None
+"""The results of a node that are read. None stands for all."""
 
 
-class _Template(NamedTuple):
-    """An expansion, ready to be copied many times.
+class _Template:
+    """What was added for one node, to be copied for others of its key.
 
     Attributes:
-        nodes: Those that it needs, without its inputs.
-        sizes: The inputs for formulas that it needs.
         formulas: The results' types, if those hold every element, so that no node is needed.
     """
 
-    expansion: Expansion
-    nodes: list[Node]
-    sizes: list[tuple[Pull, TensorType]]
-    formulas: list[TensorType] | None
+    def __init__(self, node: Node, added: list[Value], results: Results) -> None:
+        self.operands, self.results, self._added = node.operands, results, added
+        self.formulas: list[TensorType] | None = None
+        self._nodes: list[Node] | None = None
+
+    def nodes(self, shared: Container[Value]) -> list[Node] | None:
+        """Those that a copy needs. None if they rest on more than the operands' types."""
+        if self._nodes is None:
+            nodes, needed = [], {value for value in self.results if value is not None}
+            for node in reversed(dict.fromkeys(value.node for value in self._added)):
+                if isinstance(node, Unpack | AsReal) or has_effects(node):
+                    return None  # the first two vanish, or not, by what made their operand
+                if not needed.isdisjoint(node.results) and node.results[0] not in shared:
+                    needed = needed.difference(node.results).union(node.operands)
+                    nodes.append(node)
+            if not all(value in shared or value in self.operands for value in needed):
+                return None
+            self._nodes = nodes[::-1]
+        return self._nodes
 
 
 class Lowering:
@@ -67,9 +82,8 @@ class Lowering:
         try:
             while pending:
                 node = pending[-1]
-                node.schema.rewire(node, latest)
                 graph.location = node.location
-                results = self.place(builder, node, new)
+                results = self.place(builder, node, new, latest)
                 pending.pop()
                 for old, value in zip(node.results, results):  # noqa: B905 - 0.2 µs
                     if value is not None and value is not old:
@@ -89,21 +103,44 @@ class Lowering:
                     graph.load(node)
             graph.reorder(ends)
 
-    def place(self, builder: Builder, node: Node, wanted: Container[Value]) -> Results:
-        """Add a node that is in no graph, or what it stands for, where the builder is."""
-        if isinstance(node, Pull):
-            return self._admit(builder, node)
-        if node.schema.has_expansion:
+    def place(
+        self,
+        builder: Any,
+        node: Node,
+        wanted: Wanted,
+        latest: Callable[[Value], Value] | None = None,
+    ) -> Results:
+        """Add a node that is in no graph, or what it stands for, where the builder is.
+
+        Args:
+            latest: For a node of the old graph, the value that has replaced each operand.
+        """
+        schema = node.schema
+        if latest is None:
+            set_slot(node, "operands", checked_operands(builder._scope.graph, node))
+        elif schema.has_expansion and self._supported is None:  # most nodes are spared rewiring
+            results = self._recalled(builder, node, tuple(map(latest, node.operands)), wanted)
+            if results is not None:
+                return results
+        if latest is not None:
+            schema.rewire(node, latest)
+        if schema.has_expansion:
             if not self._is_supported(builder, node):
                 try:
-                    results = self._expanded(builder, node, wanted)
+                    results = self._recalled(builder, node, node.operands, wanted)
+                    results = results or self._expanded(builder, node, wanted)
                 except (Declined, ShapeError) as error:  # its own rule has the last word
                     self.refusals.setdefault(type(node), getattr(error, "reason", str(error)))
                 else:
                     self.has_changed = True
                     return results
+        elif isinstance(node, Pull):
+            return self._admit(builder, node)
+        elif isinstance(node, Unpack) and isinstance(node.input, Pack):
+            self.has_changed = True
+            return node.input.inputs
         elif _is_foreign_constant(node) and not self._is_supported(builder, node):
-            self.has_changed, node = True, ConstGen(node.tensor)
+            self.has_changed, node = True, ConstGen(node.tensor, name=node.name)
         builder._emit(node)
         if node.schema.region_names:
             for region in node.regions:
@@ -122,7 +159,7 @@ class Lowering:
         graph.load(pull)
         if pull not in engine.types:
             engine.admit_input(pull)
-        builder._scope.note([pull], engine.types)
+        builder._scope.values.append(pull)
         return pull.results
 
     def _rebuild_region(self, owner: Node, region: Graph) -> None:
@@ -154,77 +191,111 @@ class Lowering:
     def _type_of(self, value: Value) -> Type:
         return self._engine.context.refine(self._engine.types.get(value, UNKNOWN))
 
-    def _expanded(self, builder: Builder, node: Node, wanted: Container[Value]) -> Results:
-        expansion, nodes, sizes, formulas = self._template_of(builder._scope, node)
-        if None in expansion.results:
-            pairs = zip(node.results, expansion.results, strict=True)
-            if any(new is None and old in wanted for old, new in pairs):
-                raise Declined("the expansion does not give a result that is read")
-        if formulas is not None:
-            try:
-                return [builder._formulas(type_) for type_ in formulas]
-            except Declined:  # a size in them is not at hand
-                pass
-        copies: dict[Value, Value] = dict(zip(expansion.operands, node.operands))  # noqa: B905
-        for pull, type_ in sizes:
-            copies[pull] = builder._formulas(type_)
-        for inner in nodes:
-            self._copy(builder, inner, copies, expansion.types)
-        return [value and copies[value] for value in expansion.results]
+    def _recalled(
+        self, builder: Builder, node: Node, operands: Sequence[Value], wanted: Wanted
+    ) -> Results | None:
+        """A copy of the expansion of an earlier node with the same key, if that is right.
 
-    def _template_of(self, scope: Scope, node: Node) -> _Template:
-        """A node's expansion, which is built once for all nodes with one key where that is right.
-
-        While a graph is rebuilt its facts only grow, so an expansion outlives those that it saw.
+        While a scope is built its facts only grow, so an expansion outlives those that it saw.
         """
-        engine, operands = self._engine, node.operands
-        is_rebuilt = scope.first_own_symbol is None and scope.parent is None
-        facts, key = engine.context.facts, (_Template, engine.key(node))
-        is_plain = len(set(operands)) == len(operands) and not node.schema.region_names
+        scope = builder._scope
         try:
-            known = (scope.templates if is_rebuilt else facts.cache).get(key) if is_plain else None
+            template: _Template | None = scope.templates.get(self._engine.key(node, operands))
         except TypeError:  # an attribute cannot be hashed
-            known, is_plain = None, False
-        if known is not None:
-            return cast(_Template, known)
-        before = facts.cache
-        expansion, is_reusable = engine.attempt(node, self._expansion_of, is_reusable=is_plain)
-        nodes = _needed(expansion.graph, {v.node for v in expansion.results if v is not None})
-        sizes = [(pull, type_) for pull, type_ in expansion.sizes.items() if pull in nodes]
-        nodes = [inner for inner in nodes if not isinstance(inner, Pull)]
-        types = [UNKNOWN if x is None else expansion.types[x] for x in expansion.results]
-        formulas = _formulas(types) if is_reusable else None
-        if formulas is not None and (before is not facts.cache or any(map(has_effects, nodes))):
-            formulas, is_reusable = None, False  # only its nodes state again what it requires
-        template = _Template(expansion, nodes, sizes, formulas)
-        if is_reusable:
-            (scope.templates if is_rebuilt else facts.cache)[key] = template
-        return template
+            return None
+        if template is None or (
+            None in template.results and _lacks(node, template.results, wanted)
+        ):
+            return None
+        if template.formulas is not None and (sizes := _sizes(builder, template.formulas)):
+            return sizes
+        nodes = template.nodes(scope.shared)
+        return None if nodes is None else self._copied(builder, template, nodes, operands)
 
-    def _expansion_of(self, engine: Engine, node: Node) -> Expansion:
-        return Builder.expansion_of(engine, node, self)
+    def _expanded(self, builder: Builder, node: Node, wanted: Wanted) -> Results:
+        scope, operands = builder._scope, node.operands
+        start, cache = len(scope.values), self._engine.context.facts.cache
+        try:
+            results, is_reusable = self._engine.attempt(node, _expand, builder, node, wanted)
+        except (Declined, ShapeError):
+            scope.abandon(start)
+            raise
+        if not is_reusable or node.schema.region_names:
+            return results
+        template = _Template(node, scope.values[start:], results)
+        if self._are_told_apart(operands, scope):
+            with contextlib.suppress(TypeError):
+                scope.templates[self._engine.key(node)] = template
+        # If it has stated a fact, only its nodes will state that again.
+        if cache is self._engine.context.facts.cache and self._holds_formulas(results):
+            types: list[Any] = [self._type_of(value) for value in results if value is not None]
+            template.formulas = [type_.with_items(type_.items) for type_ in types]
+            return _sizes(builder, template.formulas) or results
+        return results
 
-    def _copy(
-        self, builder: Builder, inner: Node, copies: dict[Value, Value], known: dict[Value, Type]
-    ) -> None:
-        if isinstance(inner, ConstGen):
-            copies[inner] = builder._constant(inner.tensor).value
-            return
-        if isinstance(inner, Unpack) and isinstance(source := copies[inner.input], Pack):
-            copies.update(zip(inner.results, source.inputs, strict=True))
-            return
-        if isinstance(inner, AsReal):  # only now is the origin of its operand in sight
-            copies[inner] = builder.as_real(builder._var(copies[inner.input])).value
-            return
-        schema, scope, types = inner.schema, builder._scope, self._engine.types
-        if schema.region_names:
-            copy = copy_node(inner, copies.__getitem__)
-        else:
-            copy = schema.remade(inner, copies.__getitem__, builder._root.graph.location)
-        results = scope.graph.load(copy).results
-        for old, value in zip(inner.results, results):  # noqa: B905
-            copies[old], types[value] = value, known[old]
-        scope.note(results, types)
+    def _are_told_apart(self, operands: Sequence[Value], scope: Scope) -> bool:
+        """Whether a copy can tell which operand a node reads, and that from a shared constant."""
+        if len(set(operands)) < len(operands):
+            return False
+        return scope.shared.isdisjoint(operands) or self._holds_formulas(
+            [x for x in operands if x in scope.shared], (int, float, Expr)
+        )
+
+    def _holds_formulas(self, values: Results, kinds: tuple[type, ...] = (int, Expr)) -> bool:
+        """Whether the types hold a number or a formula for every element."""
+        for value in values:
+            type_ = value and self._engine.types[value]
+            if not isinstance(type_, TensorType) or not type_.items:
+                return False
+            if (
+                type_.layout
+                or type_.domain.axes
+                or not all(isinstance(x, kinds) for x in type_.items)
+            ):
+                return False
+        return True
+
+    def _copied(
+        self, builder: Builder, template: _Template, nodes: list[Node], operands: Sequence[Value]
+    ) -> Results:
+        scope, types, location = builder._scope, self._engine.types, builder._root.graph.location
+        copies = _Copies(zip(template.operands, operands))  # noqa: B905 - 0.2 µs
+        for inner in nodes:
+            if inner.schema.region_names:
+                copy = copy_node(inner, copies.__getitem__)
+                for result in copy.results:
+                    result.name = None
+            else:
+                copy = inner.schema.remade(inner, copies.__getitem__, location)
+            results = scope.graph.load(copy).results
+            for old, new in zip(inner.results, results):  # noqa: B905
+                copies[old], types[new] = new, types[old]
+            scope.values += results
+        return [value and copies[value] for value in template.results]
+
+
+class _Copies(dict[Value, Value]):
+    def __missing__(self, shared: Value) -> Value:
+        return shared
+
+
+def _expand(builder: Builder, node: Node, wanted: Wanted) -> Results:
+    results = builder.expand(node)
+    if None in results and _lacks(node, results, wanted):
+        raise Declined("the expansion does not give a result that is read")
+    return results
+
+
+def _lacks(node: Node, results: Results, wanted: Wanted) -> bool:
+    pairs = zip(node.results, results, strict=True)
+    return any(new is None and (wanted is None or old in wanted) for old, new in pairs)
+
+
+def _sizes(builder: Builder, formulas: Sequence[TensorType]) -> Results | None:
+    try:
+        return [builder._formulas(type_) for type_ in formulas]
+    except Declined:  # a size in them is not at hand
+        return None
 
 
 def _is_foreign(node: Node) -> bool:
@@ -233,20 +304,6 @@ def _is_foreign(node: Node) -> bool:
 
 def _is_foreign_constant(node: Node) -> TypeGuard[Literal]:
     return isinstance(node, Literal) and not isinstance(node, ConstGen)
-
-
-def _formulas(types: Sequence[Type]) -> list[TensorType] | None:
-    """The types of the results, if they hold a number or a formula for every element."""
-    formulas = []
-    for type_ in types:
-        if not isinstance(type_, TensorType) or not type_.items:
-            return None
-        if type_.layout or type_.domain.axes:
-            return None
-        if not all(isinstance(item, (int, Expr)) for item in type_.items):
-            return None
-        formulas.append(type_.with_items(type_.items))
-    return formulas
 
 
 def _inherit(old: Value, new: Value) -> None:

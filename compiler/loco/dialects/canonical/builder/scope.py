@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
 
 from loco.ir import Graph, Pull, Value
 from loco.symbolic import Expr
@@ -25,8 +25,10 @@ class Scope:
         parent: For a region, the scope around it.
         captured: For a region, its input for each value of the parent that it reads.
         first_own_symbol: For an expansion, where its own symbols start among those minted.
-        size_inputs: For an expansion, the formulas that whoever uses it has to supply.
+        outer: For an expansion, the values outside its graph that it may read.
+        values: Those at hand, in order. Sizes are read from them.
         made: Constants and sizes that are made only once.
+        shared: The values of `made`.
         templates: For a graph that is being lowered, the expansions that serve again.
     """
 
@@ -35,30 +37,39 @@ class Scope:
     ) -> None:
         self.graph, self.parent, self.first_own_symbol = graph, parent, first_own_symbol
         self.captured: dict[Value, Pull] = {}
-        self.size_inputs: dict[Pull, TensorType] = {}
+        self.outer: tuple[Value, ...] = ()
+        self.values: list[Value] = []
         self.made: dict[Hashable, Value] = {}
-        self.templates: dict[Hashable, object] = {}
-        self._first_of_type: dict[Type, Value] = {}
-        self._unread: list[TensorType] = []
+        self.shared: set[Value] = set()
+        self.templates: dict[Hashable, Any] = {}
         self._carriers: dict[Expr, Carrier] = {}
+        self._seen: set[Type | None] = set()
+        self._read = 0
 
-    def note(self, values: Iterable[Value], types: Mapping[Value, Type]) -> None:
-        """Remember values as places to read sizes from."""
-        for value in values:
-            type_ = types[value]
-            if type_ not in self._first_of_type:
-                self._first_of_type[type_] = value
-                if isinstance(type_, TensorType) and type_.expressions:
-                    self._unread.append(type_)
+    def share(self, key: Hashable, value: Value) -> Value:
+        """Enter a value in `made`, and return it."""
+        self.made[key] = value
+        self.shared.add(value)
+        return value
 
-    @property
-    def carriers(self) -> dict[Expr, Carrier]:
+    def carriers(self, types: Mapping[Value, Type]) -> dict[Expr, Carrier]:
         """The first value that has each formula."""
-        for type_ in self._unread:
-            value = self._first_of_type[type_]
-            for is_element, numbers in ((False, type_.known_dims), (True, type_.items)):
-                for position, number in enumerate(numbers or ()):
-                    if isinstance(number, Expr):
-                        self._carriers.setdefault(number, Carrier(value, is_element, position))
-        self._unread = []
+        for value in self.values[self._read :]:
+            type_ = types.get(value)
+            if type_ not in self._seen and isinstance(type_, TensorType) and type_.expressions:
+                self._seen.add(type_)
+                for is_element, numbers in ((False, type_.known_dims), (True, type_.items)):
+                    for position, number in enumerate(numbers or ()):
+                        if isinstance(number, Expr) and number not in self._carriers:
+                            self._carriers[number] = Carrier(value, is_element, position)
+        self._read = len(self.values)
         return self._carriers
+
+    def abandon(self, start: int) -> None:
+        """Remove the values from `start` on, with their nodes, as if they had never been added."""
+        gone = set(self.values[start:])
+        if gone:
+            del self.values[start:]
+            self.graph.remove(*{value.node for value in gone})
+            self._carriers = {x: at for x, at in self._carriers.items() if at.value not in gone}
+            self._seen, self._read, self.templates = set(), min(self._read, start), {}

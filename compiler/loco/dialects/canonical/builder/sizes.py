@@ -30,6 +30,7 @@ from loco.symbolic.naming import as_integer
 from loco.types import Tensor, TensorType
 from loco.types.dtypes import int64
 
+_INTEGERS = TensorType(int64, None)
 _OPS: dict[type, Callable[[Value, Value], Op]] = {
     FloorDiv: EltwiseFloorDiv,
     Min: EltwiseMin,
@@ -50,7 +51,7 @@ class SizeFunctions(Core):
             value = self._value(x)
             for position, size in enumerate(sizes):
                 if isinstance(size, Symbol):
-                    self._scope.carriers.setdefault(size, Carrier(value, True, position))
+                    self._carriers(self._scope).setdefault(size, Carrier(value, True, position))
         return sizes
 
     def _size(self, size: Size) -> Dim:
@@ -62,9 +63,8 @@ class SizeFunctions(Core):
     def _shape(self, shape: Size | Sequence[Size]) -> tuple[Dim, ...]:
         if isinstance(shape, Var):
             return self.sizes(shape)
-        return tuple(
-            map(self._size, shape if isinstance(shape, Sequence | np.ndarray) else [shape])
-        )
+        sizes = shape if isinstance(shape, (tuple, list, Sequence, np.ndarray)) else [shape]
+        return tuple([size if type(size) is int else self._size(size) for size in sizes])
 
     def _vector(self, sizes: Size | Sequence[Size]) -> Value:
         """An int64 vector in the current scope, or the one that was given."""
@@ -87,37 +87,42 @@ class SizeFunctions(Core):
             ).value
         if self._is_supplied(type_.expressions, scope):
             value: Value = scope.graph.load(Pull())
-            assert isinstance(value, Pull)
-            scope.size_inputs[value] = type_
         elif dtype is not int64:
-            value = self._emit(
+            value = self._counted(
                 Cast(self._formulas(TensorType(int64, dims, items=type_.items)), dtype)
             )
         elif not dims:
             value = self._computed(items[0])
         elif len(dims) > 1:
-            value = self._emit(FixedReshape(self._vector(items), dims))
+            value = self._counted(FixedReshape(self._vector(items), dims))
         else:
-            value = self._emit(Stack(tuple(map(self._scalar, items))))
-        scope.made[type_] = value
+            value = self._counted(Stack(tuple(map(self._scalar, items))))
+        scope.share(type_, value)
         if getattr(self._engine.types.get(value), "items", None) != type_.items:
             self._engine.types[value] = type_
         return value
 
     def _is_supplied(self, formulas: Sequence[Expr], scope: Scope) -> bool:
-        """An expansion leaves a formula to its user, unless it has minted a symbol in it."""
+        """On the side a formula is taken as given, unless the expansion minted a symbol in it."""
         if scope.first_own_symbol is None:
             return False
         own = set(self._engine.context.minted[scope.first_own_symbol :])
         return not own or all(own.isdisjoint(formula.symbols) for formula in formulas)
+
+    def _counted(self, node: Op) -> Value:
+        """Add arithmetic on sizes without inferring it, since its formula is what was asked for."""
+        self._engine.types[self._located(node)] = _INTEGERS
+        self._scope.values.append(self._scope.graph.load(node))
+        return node
 
     def _scalar(self, size: Dim) -> Value:
         return self._formulas(TensorType(int64, (), items=(size,)))
 
     def _computed(self, size: Dim) -> Value:
         assert isinstance(size, Expr)
-        if size in self._scope.carriers and not self._is_outer(size):
-            return self._read(self._scope.carriers[size])
+        carrier = self._carriers(self._scope).get(size)
+        if carrier is not None and not self._is_outer(size):
+            return self._read(carrier)
         if self._scope.parent is not None and self._is_outer(size):
             with self._within(self._scope.parent):
                 outer = self._scalar(size)
@@ -134,11 +139,16 @@ class SizeFunctions(Core):
             taken.append(self._scalar(-size.constant))
         return self._folded(EltwiseSub, [self._folded(EltwiseAdd, added), *taken])
 
+    def _carriers(self, scope: Scope) -> dict[Expr, Carrier]:
+        return scope.carriers(self._engine.types)
+
     def _is_outer(self, size: Expr) -> bool:
         """Whether a scope around this one has the size. None computes a quotient for a branch."""
         scope = self._scope.parent
         while scope is not None:
-            if size in scope.carriers or (not size.divisors and self._is_supplied([size], scope)):
+            if size in self._carriers(scope) or (
+                not size.divisors and self._is_supplied([size], scope)
+            ):
                 return True
             scope = scope.parent
         return False
@@ -162,7 +172,7 @@ class SizeFunctions(Core):
             try:
                 scope: Scope | None = self._scope
                 while scope is not None:
-                    for size in list(scope.carriers):
+                    for size in list(self._carriers(scope)):
                         if (value := self._solved_from(size, atom)) is not None:
                             return value
                     scope = scope.parent
@@ -178,24 +188,26 @@ class SizeFunctions(Core):
             part = self._folded(EltwiseSub, [self._scalar(size), self._scalar(rest)])
         except Declined:
             return None
-        return part if weight == 1 else self._emit(EltwiseFloorDiv(part, self._scalar(weight)))
+        return part if weight == 1 else self._counted(EltwiseFloorDiv(part, self._scalar(weight)))
 
     @functools.cached_property
     def _unsolved(self) -> set[Atom]:
         return set()
 
     def _folded(self, op: Callable[[Value, Value], Op], values: Sequence[Value]) -> Value:
-        return functools.reduce(lambda a, b: self._emit(op(a, b)), values)
+        return functools.reduce(lambda a, b: self._counted(op(a, b)), values)
 
     def _read(self, carrier: Carrier) -> Value:
         value, type_ = carrier.value, self.reasoner.tensor(carrier.value)
         if not carrier.is_element:
-            value = self._scope.made.get((Shape, value)) or self._emit(Shape(value))
-            self._scope.made[Shape, carrier.value] = value
+            known = self._scope.made.get((Shape, value))
+            is_there = known is not None and known.node.graph is not None
+            value = known if known and is_there else self._counted(Shape(value))
+            self._scope.share((Shape, carrier.value), value)
         elif type_.dtype is not int64:
-            value = self._emit(Cast(value, int64))
+            value = self._counted(Cast(value, int64))
         if carrier.is_element and type_.rank != 1:
             if not type_.rank:
                 return value
-            value = self._emit(FixedReshape(value, (-1,)))
-        return self._emit(Gather(value, self._scalar(carrier.position)))
+            value = self._counted(FixedReshape(value, (-1,)))
+        return self._counted(Gather(value, self._scalar(carrier.position)))

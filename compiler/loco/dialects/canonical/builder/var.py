@@ -40,7 +40,9 @@ class Var(Handle):
     __slots__ = ("builder", "value")
     __array_ufunc__ = None  # so that numpy leaves `array + var` to this class
 
-    def __init__(self, builder: Builder, value: Value) -> None:
+    builder: Builder
+
+    def __init__(self, builder: Any, value: Value) -> None:
         self.builder, self.value = builder, value
 
     @property
@@ -51,7 +53,7 @@ class Var(Handle):
     @property
     def tensor(self) -> TensorType:
         """Its type, which must be a tensor's."""
-        type_ = self.type
+        type_ = self.builder.type_of(self)
         if not isinstance(type_, TensorType):
             raise ShapeError(f"{self.value.label} must be a tensor, not {type_}")
         return type_
@@ -72,7 +74,7 @@ class Var(Handle):
     @property
     def ndim(self) -> int:
         """Its rank."""
-        return self.tensor.rank
+        return len(self.tensor.dims)
 
     @property
     def size(self) -> Dim:
