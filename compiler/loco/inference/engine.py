@@ -110,11 +110,9 @@ class Engine:
     def _infer_and_remember(self, node: Node, key: Hashable) -> Sequence[Type]:
         context = self.context
         cache = context.facts.cache
-        if isinstance(node, Literal):
-            constant = node.tensor.type
-            if constant.items is not None or not constant.is_small:
-                cache[key] = results = (constant,)
-                return results
+        if isinstance(node, Literal) and _is_final(node.tensor.type):
+            cache[key] = results = (node.tensor.type,)
+            return results
         if not self._depth:
             context.mint_for(node)
         minted, outer = len(context.minted), context.is_reusable
@@ -322,6 +320,9 @@ class Engine:
 
     def extend(self, node: Node) -> None:
         """Infer a node that a builder has added, and raise its error."""
+        if isinstance(node, Literal) and _is_final(node.tensor.type):
+            self.types[node] = node.tensor.type
+            return
         facts, self._depth = self.context.facts, self._depth + 1
         start, count = facts.time, len(self.context.statements)
         if self._depth == 1:
@@ -396,6 +397,11 @@ class Engine:
             error.operands = [(value, self.context.type(value)) for value in node.operands]
         elif error.node is not node:
             error.notes.append(f"inside {node}")
+
+
+def _is_final(constant: TensorType) -> bool:
+    """A small constant whose data is missing still needs symbols for its elements."""
+    return constant.items is not None or not constant.is_small
 
 
 def _blame(where: str, node: Node, error: Exception) -> RuleError:

@@ -31,6 +31,8 @@ def _frozen(items: Iterable[Any]) -> tuple[Any, ...]:
 def _plain(value: Any) -> Any:
     if type(value) in _PLAIN:
         return value
+    if type(value) is tuple and _PLAIN.issuperset(map(type, value)):
+        return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     is_sequence = type(value) is tuple or isinstance(value, _THAWED)

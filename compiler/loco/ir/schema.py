@@ -60,6 +60,7 @@ class Schema:
         self.definitions = {field.name: field for field in _attrs_fields(cls)}
         self.field_names = frozenset(field.name for field in self.fields)
         self.operand_fields = tuple(f for f in self.fields if f.role in _OPERAND_ROLES)
+        self.attribute_fields = tuple(f for f in self.fields if f.role == "attribute")
         self.region_names = self._names("region")
         self.attribute_names = self._names("attribute")
         self.sequence_names = tuple(
@@ -68,7 +69,7 @@ class Schema:
             if field.role in ("variadic", "attribute") and not _is_scalar(field.annotation)
         )
         self.numeric_names = tuple(
-            f.name for f in self.fields if f.role == "attribute" and _is_numeric(f.annotation)
+            f.name for f in self.attribute_fields if _is_numeric(f.annotation)
         )
         self.attributes = _tuple_getter(self.attribute_names)
         self._operand_values = _tuple_getter([field.name for field in self.operand_fields])

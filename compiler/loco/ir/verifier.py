@@ -70,6 +70,7 @@ def _check_for(annotation: Any) -> Callable[[object], bool]:
     options = options_of(annotation)
     if len(options) > 1:
         checks = list(map(_check_for, options))
+        checks.reverse()  # a plain class comes first, and `in` has dealt with it
         return lambda value: type(value) in options or any(check(value) for check in checks)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is typing.Literal:
@@ -81,8 +82,11 @@ def _check_for(annotation: Any) -> Callable[[object], bool]:
             and all(map(conforms, value, arguments))
         )
     if origin in (tuple, list, Sequence) and arguments:
-        check_item = _check_for(arguments[0])
-        return lambda value: isinstance(value, tuple) and all(map(check_item, value))
+        check_item, usual = _check_for(arguments[0]), {arguments[0]}
+        return lambda value: (
+            isinstance(value, tuple)
+            and (usual.issuperset(map(type, value)) or all(map(check_item, value)))
+        )
     kind = {int: numbers.Integral, float: numbers.Real}.get(annotation, origin or annotation)
     if kind is Any or not isinstance(kind, type):
         return lambda _: True

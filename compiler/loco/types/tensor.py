@@ -247,6 +247,5 @@ def array_of(type_: TensorType) -> Array:
         raise Declined("the elements are not known")
     if items is None:
         return np.full(dims, None, dtype=object if math.prod(dims) else dtype.numpy)
-    number = float if dtype.is_float else int
-    is_numeric = all(type(item) is number for item in items)
+    is_numeric = {float if dtype.is_float else int}.issuperset(map(type, items))
     return np.array(items, dtype=dtype.numpy if is_numeric else object).reshape(dims)

@@ -24,9 +24,9 @@ class FamilyRule(ShapeInferenceRule, dialect=CANONICAL):
     """The base of each family's rules. Unless a family says otherwise, ops keep their dtype."""
 
     def visit(self, node: Node, *arguments: Any) -> Results:
-        for name, role, annotation, default in node.schema.fields:
+        for name, _, annotation, default in node.schema.attribute_fields:
             value = getattr(node, name)
-            if role == "attribute" and value is not default and not conforms(value, annotation):
+            if value is not default and not conforms(value, annotation):
                 wanted = annotation.__name__ if type(annotation) is type else annotation
                 raise ShapeError(f"{name} must be {wanted}, not {value!r}".replace("typing.", ""))
         return super().visit(node, *arguments)

@@ -266,14 +266,18 @@ class BroadcastingRules(FamilyRule):
 
 def _broadcast(context: Context, node: Op, dtype: DType | None) -> TensorType:
     types = [unblocked(context, operand) for operand in node.operands]
-    domain = next((t.domain for t in types if t.domain is not Domain.TENSOR), Domain.TENSOR)
+    domain, layout, given = Domain.TENSOR, None, []
+    for type_ in types:
+        domain = type_.domain if domain is Domain.TENSOR else domain
+        layout = layout or (type_.layout and shared_layout(*types))
+        given.append(type_.known_dims)
     if domain is not Domain.TENSOR:
         for operand, type_ in zip(node.operands, types, strict=True):
             if type_.known_dims != ():
                 in_domain(context, operand, domain)
-    layout = shared_layout(*types)
-    if any(type_.known_dims is None for type_ in types):
+    if None in given:
         return TensorType(dtype, None, domain=domain)
     dims = shapes.broadcast(context, *[type_.dims for type_ in types])
-    keeps_axes = any(type_.layout is not None and type_.rank == len(dims) for type_ in types)
-    return TensorType(dtype, dims, domain=domain, layout=layout if keeps_axes else None)
+    if layout and not any(type_.layout and type_.rank == len(dims) for type_ in types):
+        layout = None
+    return TensorType(dtype, dims, domain=domain, layout=layout)

@@ -1,5 +1,6 @@
 """Convolution and pooling of plain tensors, whose axes are (batch, channels, *lengths)."""
 
+import functools
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
@@ -42,17 +43,23 @@ class Windowed(Op):
 
     def windows(self, sizes: Sequence[Dim], lengths: Sequence[Dim] | None = None) -> list[Window]:
         """The windows of `sizes`. SAME padding is filled in only if `lengths` are given."""
-        bare = shapes.windows.unpadded(sizes, self.stride, self.dilation)
-        if not isinstance(self.pad, str):
-            if len(self.pad) != len(bare):
-                raise ShapeError(f"pad needs {len(bare)} pairs, not {len(self.pad)}")
-            if any(min(pair) < 0 for pair in self.pad):
-                raise ShapeError(f"pad cannot be negative: {self.pad}")
-            return [window.padded(*pair) for window, pair in zip(bare, self.pad, strict=True)]
+        bare = _windows(tuple(sizes), self.stride, self.dilation, self.pad)
         if lengths is None or not self.is_same:
-            return bare
+            return list(bare)
         order = 1 if self.pad == "same" else -1
         return [w.padded(*w.same_padding(n)[::order]) for w, n in zip(bare, lengths, strict=True)]
+
+
+@functools.lru_cache(maxsize=256)
+def _windows(sizes: Dims, stride: PerAxis, dilation: PerAxis, pad: Border) -> Sequence[Window]:
+    bare = shapes.windows.unpadded(sizes, stride, dilation)
+    if isinstance(pad, str):
+        return bare
+    if len(pad) != len(bare):
+        raise ShapeError(f"pad needs {len(bare)} pairs, not {len(pad)}")
+    if any(min(pair) < 0 for pair in pad):
+        raise ShapeError(f"pad cannot be negative: {pad}")
+    return [window.padded(*pair) for window, pair in zip(bare, pad, strict=True)]
 
 
 @op(CANONICAL, family=True)
@@ -173,7 +180,8 @@ def _operand_dims(context: Context, node: Filtering) -> tuple[Dims, Dims]:
         raise ShapeError(f"groups must be positive, not {node.groups}")
     filters = context.dims(node.filters, rank)
     for size in filters[2:]:
-        context.require(size >= 1, f"a window's size must be positive, not {size}")
+        if not context.proves(size >= 1):
+            context.require(size >= 1, f"a window's size must be positive, not {size}")
     return context.dims(node.input, rank), filters
 
 

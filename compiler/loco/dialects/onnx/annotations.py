@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-import onnx
-from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
+from onnx import GraphProto, TypeProto, ValueInfoProto
 
 from loco import Dim, Graph, Node, Pull, Push, TensorType, Type, Value
 from loco.dialects.onnx.fragility import Secret, secrets
 from loco.dialects.onnx.interface import stored_input_types
+from loco.dialects.onnx.loading import satisfies_onnx
 from loco.dialects.onnx.metadata import write_conditions, write_declared
 from loco.dialects.onnx.microsoft.generation import Search
 from loco.dialects.onnx.ops.base import Initializer
@@ -44,11 +44,13 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
     for attempt in (found, dict.fromkeys(walk(graph), Secret.RANK)):
         annotator = _Annotator(graph, told, attempt)
         annotator.annotate(graph, source.proto)
-        if _satisfies_onnx(source.model):
+        if satisfies_onnx(source.model):
             return
         restore()
-    if original is not None or annotator.has_new_inputs or not _satisfies_onnx(source.model):
-        _Annotator(graph, told, found).annotate(graph, source.proto)
+    if original is not None or annotator.has_new_inputs or not satisfies_onnx(source.model):
+        # A runtime that loads it all the same infers less than ONNX, and must not be told more.
+        hidden = dict.fromkeys(found, Secret.RANK)
+        _Annotator(graph, told, hidden).annotate(graph, source.proto)
 
 
 def _snapshot(proto: GraphProto) -> Callable[[], None]:
@@ -62,14 +64,6 @@ def _snapshot(proto: GraphProto) -> Callable[[], None]:
             field.extend(infos)
 
     return restore
-
-
-def _satisfies_onnx(model: ModelProto) -> bool:
-    try:
-        onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True, data_prop=True)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-        return False
-    return True
 
 
 class _Spelling(dict[Dim, str]):

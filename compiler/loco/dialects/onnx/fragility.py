@@ -41,8 +41,16 @@ def secrets(graph: Graph, *, inlining: bool = False) -> dict[Node, Secret]:
     Args:
         inlining: Leave out each If whose condition is known, since it is about to go.
     """
-    fragile = [entry for entry in _fragile(graph) if not (inlining and _is_decided(entry[1]))]
-    fragile += _decided_by_folding(graph)
+    entries = [*_fragile(graph), *_decided_by_folding(graph)]
+    leaving = {node for _, node, _ in entries if inlining and _is_decided(node)}
+    while True:
+        found = _spread([entry for entry in entries if entry[1] not in leaving])
+        if leaving.isdisjoint(found):
+            return found
+        leaving.difference_update(found)  # other fragile code needs them as they are
+
+
+def _spread(fragile: list[tuple[Secret, Node, Iterable[Value]]]) -> dict[Node, Secret]:
     fragile.sort(key=lambda entry: -entry[0])
     found: dict[Node, Secret] = {}
     for secret, node, operands in fragile:

@@ -38,7 +38,10 @@ def meets(conditions, kind, sizes):
     texts = [condition["expr"] for condition in conditions if condition["kind"] == kind]
     minted = set(re.findall(r"unk\d+", " ".join(texts)))
     ends = [sizes | dict.fromkeys(minted, end) for end in (0, 100_000)]
-    return all(value_of(text, end) for text in texts for end in ends)
+    try:
+        return all(value_of(text, end) for text in texts for end in ends)
+    except ZeroDivisionError:
+        return False
 
 
 def contradictions(annotated, sizes, outputs):

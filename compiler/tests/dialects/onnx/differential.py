@@ -132,7 +132,7 @@ def _difference(found, expected):
 def _checker_error(model, is_full):
     try:
         onnx.checker.check_model(model, full_check=is_full)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
         return str(error)
     return None
 

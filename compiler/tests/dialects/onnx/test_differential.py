@@ -16,6 +16,9 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(20255, id="a rerun contradicts an earlier answer"),
         pytest.param(21170, id="an output would merge with a value whose rank is a secret"),
         pytest.param(21230, id="an error rests on a bound of a quotient"),
+        pytest.param(22498, id="a rank lets ONNX find the size on which a dead branch fails"),
+        pytest.param(23097, id="a decided branch stays since other fragile code needs it"),
+        pytest.param(22150, id="ONNX refuses an original that the runtime loads"),
     ],
 )
 def test_rare_models(seed):

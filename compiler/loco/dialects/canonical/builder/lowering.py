@@ -1,56 +1,23 @@
 """Replaces nodes by their expansions, in one pass that rebuilds a graph in place."""
 
 import contextlib
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable
 from typing import Any, TypeGuard
 
 from loco.dialects.canonical.base import CANONICAL
 from loco.dialects.canonical.builder.builder import Builder
 from loco.dialects.canonical.builder.scope import Scope
-from loco.dialects.canonical.complex_numbers import AsReal
+from loco.dialects.canonical.builder.templates import Results, Wanted, expanded
 from loco.dialects.canonical.creation import ConstGen
 from loco.dialects.canonical.sequences import Pack, Unpack
 from loco.errors import Declined, ShapeError
 from loco.inference.engine import Engine
 from loco.inference.queries import answered_by
-from loco.ir import Graph, Literal, Node, Pull, Push, Value, copy_node, has_effects, walk
+from loco.ir import Graph, Literal, Node, Pull, Push, Value, has_effects, walk
 from loco.ir.checks import checked_operands
 from loco.ir.interfaces import BranchOp
 from loco.ir.node import set_slot
-from loco.symbolic import Expr
-from loco.types import UNKNOWN, TensorType, Type
-
-Results = Sequence[Value | None]
-Wanted = Container[Value] | None
-"""The results of a node that are read. None stands for all."""
-
-
-class _Template:
-    """What was added for one node, to be copied for others of its key.
-
-    Attributes:
-        formulas: The results' types, if those hold every element, so that no node is needed.
-    """
-
-    def __init__(self, node: Node, added: list[Value], results: Results) -> None:
-        self.operands, self.results, self._added = node.operands, results, added
-        self.formulas: list[TensorType] | None = None
-        self._nodes: list[Node] | None = None
-
-    def nodes(self, shared: Container[Value]) -> list[Node] | None:
-        """Those that a copy needs. None if they rest on more than the operands' types."""
-        if self._nodes is None:
-            nodes, needed = [], {value for value in self.results if value is not None}
-            for node in reversed(dict.fromkeys(value.node for value in self._added)):
-                if isinstance(node, Unpack | AsReal) or has_effects(node):
-                    return None  # the first two vanish, or not, by what made their operand
-                if not needed.isdisjoint(node.results) and node.results[0] not in shared:
-                    needed = needed.difference(node.results).union(node.operands)
-                    nodes.append(node)
-            if not all(value in shared or value in self.operands for value in needed):
-                return None
-            self._nodes = nodes[::-1]
-        return self._nodes
+from loco.types import UNKNOWN, Type
 
 
 class Lowering:
@@ -116,24 +83,19 @@ class Lowering:
             latest: For a node of the old graph, the value that has replaced each operand.
         """
         schema = node.schema
+        is_due = schema.has_expansion and self._supported is None and _is_foreign(node)
         if latest is None:
             set_slot(node, "operands", checked_operands(builder._scope.graph, node))
-        elif schema.has_expansion and self._supported is None:  # most nodes are spared rewiring
-            results = self._recalled(builder, node, tuple(map(latest, node.operands)), wanted)
-            if results is not None:
-                return results
-        if latest is not None:
+        elif not is_due:  # most that are due are never rewired, since a template serves them
             schema.rewire(node, latest)
-        if schema.has_expansion:
-            if not self._is_supported(builder, node):
-                try:
-                    results = self._recalled(builder, node, node.operands, wanted)
-                    results = results or self._expanded(builder, node, wanted)
-                except (Declined, ShapeError) as error:  # its own rule has the last word
-                    self.refusals.setdefault(type(node), getattr(error, "reason", str(error)))
-                else:
-                    self.has_changed = True
-                    return results
+        if is_due or (schema.has_expansion and not self._is_supported(builder, node)):
+            try:
+                results = expanded(builder, node, wanted, latest if is_due else None)
+            except (Declined, ShapeError) as error:  # its own rule has the last word
+                self.refusals.setdefault(type(node), getattr(error, "reason", str(error)))
+            else:
+                self.has_changed = True
+                return results
         elif isinstance(node, Pull):
             return self._admit(builder, node)
         elif isinstance(node, Unpack) and isinstance(node.input, Pack):
@@ -190,112 +152,6 @@ class Lowering:
 
     def _type_of(self, value: Value) -> Type:
         return self._engine.context.refine(self._engine.types.get(value, UNKNOWN))
-
-    def _recalled(
-        self, builder: Builder, node: Node, operands: Sequence[Value], wanted: Wanted
-    ) -> Results | None:
-        """A copy of the expansion of an earlier node with the same key, if that is right.
-
-        While a scope is built its facts only grow, so an expansion outlives those that it saw.
-        """
-        scope = builder._scope
-        try:
-            template: _Template | None = scope.templates.get(self._engine.key(node, operands))
-        except TypeError:  # an attribute cannot be hashed
-            return None
-        if template is None or (
-            None in template.results and _lacks(node, template.results, wanted)
-        ):
-            return None
-        if template.formulas is not None and (sizes := _sizes(builder, template.formulas)):
-            return sizes
-        nodes = template.nodes(scope.shared)
-        return None if nodes is None else self._copied(builder, template, nodes, operands)
-
-    def _expanded(self, builder: Builder, node: Node, wanted: Wanted) -> Results:
-        scope, operands = builder._scope, node.operands
-        start, cache = len(scope.values), self._engine.context.facts.cache
-        try:
-            results, is_reusable = self._engine.attempt(node, _expand, builder, node, wanted)
-        except (Declined, ShapeError):
-            scope.abandon(start)
-            raise
-        if not is_reusable or node.schema.region_names:
-            return results
-        template = _Template(node, scope.values[start:], results)
-        if self._are_told_apart(operands, scope):
-            with contextlib.suppress(TypeError):
-                scope.templates[self._engine.key(node)] = template
-        # If it has stated a fact, only its nodes will state that again.
-        if cache is self._engine.context.facts.cache and self._holds_formulas(results):
-            types: list[Any] = [self._type_of(value) for value in results if value is not None]
-            template.formulas = [type_.with_items(type_.items) for type_ in types]
-            return _sizes(builder, template.formulas) or results
-        return results
-
-    def _are_told_apart(self, operands: Sequence[Value], scope: Scope) -> bool:
-        """Whether a copy can tell which operand a node reads, and that from a shared constant."""
-        if len(set(operands)) < len(operands):
-            return False
-        return scope.shared.isdisjoint(operands) or self._holds_formulas(
-            [x for x in operands if x in scope.shared], (int, float, Expr)
-        )
-
-    def _holds_formulas(self, values: Results, kinds: tuple[type, ...] = (int, Expr)) -> bool:
-        """Whether the types hold a number or a formula for every element."""
-        for value in values:
-            type_ = value and self._engine.types[value]
-            if not isinstance(type_, TensorType) or not type_.items:
-                return False
-            if (
-                type_.layout
-                or type_.domain.axes
-                or not all(isinstance(x, kinds) for x in type_.items)
-            ):
-                return False
-        return True
-
-    def _copied(
-        self, builder: Builder, template: _Template, nodes: list[Node], operands: Sequence[Value]
-    ) -> Results:
-        scope, types, location = builder._scope, self._engine.types, builder._root.graph.location
-        copies = _Copies(zip(template.operands, operands))  # noqa: B905 - 0.2 µs
-        for inner in nodes:
-            if inner.schema.region_names:
-                copy = copy_node(inner, copies.__getitem__)
-                for result in copy.results:
-                    result.name = None
-            else:
-                copy = inner.schema.remade(inner, copies.__getitem__, location)
-            results = scope.graph.load(copy).results
-            for old, new in zip(inner.results, results):  # noqa: B905
-                copies[old], types[new] = new, types[old]
-            scope.values += results
-        return [value and copies[value] for value in template.results]
-
-
-class _Copies(dict[Value, Value]):
-    def __missing__(self, shared: Value) -> Value:
-        return shared
-
-
-def _expand(builder: Builder, node: Node, wanted: Wanted) -> Results:
-    results = builder.expand(node)
-    if None in results and _lacks(node, results, wanted):
-        raise Declined("the expansion does not give a result that is read")
-    return results
-
-
-def _lacks(node: Node, results: Results, wanted: Wanted) -> bool:
-    pairs = zip(node.results, results, strict=True)
-    return any(new is None and (wanted is None or old in wanted) for old, new in pairs)
-
-
-def _sizes(builder: Builder, formulas: Sequence[TensorType]) -> Results | None:
-    try:
-        return [builder._formulas(type_) for type_ in formulas]
-    except Declined:  # a size in them is not at hand
-        return None
 
 
 def _is_foreign(node: Node) -> bool:

@@ -30,7 +30,7 @@ from loco.symbolic.naming import as_integer
 from loco.types import Tensor, TensorType
 from loco.types.dtypes import int64
 
-_INTEGERS = TensorType(int64, None)
+_INTEGER = TensorType(int64, ())
 _OPS: dict[type, Callable[[Value, Value], Op]] = {
     FloorDiv: EltwiseFloorDiv,
     Min: EltwiseMin,
@@ -109,9 +109,9 @@ class SizeFunctions(Core):
         own = set(self._engine.context.minted[scope.first_own_symbol :])
         return not own or all(own.isdisjoint(formula.symbols) for formula in formulas)
 
-    def _counted(self, node: Op) -> Value:
+    def _counted(self, node: Op, type_: TensorType = _INTEGER) -> Value:
         """Add arithmetic on sizes without inferring it, since its formula is what was asked for."""
-        self._engine.types[self._located(node)] = _INTEGERS
+        self._engine.types[self._located(node)] = type_
         self._scope.values.append(self._scope.graph.load(node))
         return node
 
@@ -200,14 +200,15 @@ class SizeFunctions(Core):
     def _read(self, carrier: Carrier) -> Value:
         value, type_ = carrier.value, self.reasoner.tensor(carrier.value)
         if not carrier.is_element:
+            shape = TensorType(int64, [type_.rank], items=type_.dims)
             known = self._scope.made.get((Shape, value))
             is_there = known is not None and known.node.graph is not None
-            value = known if known and is_there else self._counted(Shape(value))
+            value = known if known and is_there else self._counted(Shape(value), shape)
             self._scope.share((Shape, carrier.value), value)
         elif type_.dtype is not int64:
-            value = self._counted(Cast(value, int64))
+            value = self._emit(Cast(value, int64))
         if carrier.is_element and type_.rank != 1:
             if not type_.rank:
                 return value
-            value = self._counted(FixedReshape(value, (-1,)))
+            value = self._emit(FixedReshape(value, (-1,)))
         return self._counted(Gather(value, self._scalar(carrier.position)))

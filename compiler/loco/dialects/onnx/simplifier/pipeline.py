@@ -9,6 +9,7 @@ from loco import Condition, FormatError, Graph, Node, apply
 from loco.dialects.onnx.fragility import Secret, secrets
 from loco.dialects.onnx.inference import annotate_as, declare_all
 from loco.dialects.onnx.metadata import declared_in
+from loco.dialects.onnx.ops.control import If
 from loco.dialects.onnx.reader import read_model
 from loco.dialects.onnx.simplifier import targets
 from loco.dialects.onnx.simplifier.captures import RemoveUnusedCaptures
@@ -16,8 +17,14 @@ from loco.dialects.onnx.simplifier.folding import FoldOnnxConstants
 from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.writer import write_model
 from loco.inference.queries import answered_by
-from loco.ir import has_effects
-from loco.passes import Canonicalize, MergeDuplicates, MergeSizes, RemoveDeadNodes
+from loco.ir import has_effects, walk
+from loco.passes import (
+    Canonicalize,
+    MergeDuplicates,
+    MergeSizes,
+    RemoveDeadBranches,
+    RemoveDeadNodes,
+)
 from loco.rewrite import Listener, PatternPass, Phase, Rewriter
 from loco.symbolic import Claim, DimLike
 
@@ -58,6 +65,10 @@ def simplify_graph(graph: Graph, listener: Listener | None = None) -> ModelProto
             "or refers to tensors by name"
         )
     declared, rewriter = graph.declared, Rewriter(graph)
+    if any(isinstance(node, If) for node in walk(graph)):
+        # Only once the dead branches that can go have gone is it clear which stay fragile.
+        rewriter.frozen = _fragile_nodes(graph, rewriter, inlining=True)
+        Phase([RemoveDeadBranches()], listener=listener).rewrite(rewriter)
     rewriter.frozen = _fragile_nodes(graph, rewriter) | _unranked_outputs(graph, rewriter)
     passes = [
         RemoveDeadNodes(),
@@ -77,13 +88,13 @@ def _is_quantiser(node: Node) -> bool:
     return type(node).__name__.lower().endswith("quantizelinear")
 
 
-def _fragile_nodes(graph: Graph, rewriter: Rewriter) -> set[Node]:
+def _fragile_nodes(graph: Graph, rewriter: Rewriter, *, inlining: bool = False) -> set[Node]:
     if any(node.schema.region_names for node in graph.nodes):
         apply(*rewriter.rules, assume=False).check(graph)
-        found = secrets(graph, inlining=True)
+        found = secrets(graph, inlining=inlining)
     else:
         with answered_by(graph, rewriter.type_of):
-            found = secrets(graph, inlining=True)
+            found = secrets(graph)
     # An output has to state its rank, so it must not merge with a value whose rank is a secret.
     outputs = graph.outputs if Secret.RANK in found.values() else ()
     return {*found, *[push.value.node for push in outputs]}
