@@ -35,6 +35,7 @@ from loco.inference import (
 from loco.ir import (
     Dialect,
     Evaluation,
+    Function,
     Graph,
     Literal,
     Location,
@@ -50,7 +51,18 @@ from loco.ir import (
 )
 from loco.layout import Layout
 from loco.symbolic import Condition, Dim, Expr, Symbol, equal
-from loco.types import UNKNOWN, Array, Domain, DType, Shape, ShapeRange, Tensor, TensorType, Type
+from loco.types import (
+    UNKNOWN,
+    Array,
+    Domain,
+    DType,
+    Encoding,
+    Shape,
+    ShapeRange,
+    Tensor,
+    TensorType,
+    Type,
+)
 from loco.types.dtypes import (
     bfloat16,
     bool_,
@@ -111,11 +123,13 @@ __all__ = [
     "Dialect",
     "Dim",
     "Domain",
+    "Encoding",
     "Evaluation",
     "Expanded",
     "Explanation",
     "Expr",
     "FormatError",
+    "Function",
     "Graph",
     "GraphError",
     "Layout",

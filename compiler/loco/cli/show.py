@@ -16,14 +16,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from loco import text
-
     model = models.read(arguments)
     if arguments.output:
         model.check_output(arguments.output, FORMAT)
+    return show(model, arguments.output)
+
+
+def show(model: models.Model, output: Path | None) -> int:
+    """Print or save a model's graph with its types, and then raise its errors."""
+    from loco import text
+
     model.check()  # an inconsistent graph is still shown, since that is what a bug report needs
-    if arguments.output:
-        text.save(model.graph, arguments.output)
+    if output:
+        text.save(model.graph, output)
     else:
         print(text.to_text(model.graph).rstrip("\n"))
     model.infer()

@@ -1,18 +1,19 @@
 """Types, facts and proofs about a graph, for passes and for users."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from loco.errors import Declined, GraphError, ShapeError
 from loco.inference.contract import Constraint
 from loco.inference.engine import FAILED
-from loco.inference.expansion import builder_class
+from loco.inference.expansion import Expansion, builder_class
 from loco.inference.origins import Tracer
 from loco.inference.rule import PROVIDED, ShapeInferenceRule
 from loco.inference.state import Inference
 from loco.ir import Graph, Literal, Node, Pull, Value, by_position
-from loco.symbolic import Claim, Condition, Dim, equal
+from loco.symbolic import Claim, Condition, Dim, Symbol, equal, symbols_of
 from loco.symbolic.reasoner import Assume
 from loco.types import UNKNOWN, Array, TensorType, Type
 from loco.types.tensor import array_of
@@ -97,6 +98,34 @@ class Analysis:
         """What the graph, as it was at the start, requires and assumes of its inputs."""
         return self._inference.contract()
 
+    def facts_about(self, symbols: Iterable[Symbol]) -> list[Condition]:
+        """What is declared and stated of some symbols, and of those that they depend on."""
+        by_symbol, found = self._facts_by_symbol, dict[Condition, int]()
+        pending = list(seen := set(symbols))
+        while pending:
+            symbol = pending.pop()
+            related = symbols_of(symbol.high)
+            for index, fact in by_symbol.get(symbol, ()):
+                found[fact] = index
+                related += fact.symbols
+            pending += set(related) - seen
+            seen.update(related)
+        return sorted(found, key=found.__getitem__)
+
+    @functools.cached_property
+    def _facts_by_symbol(self) -> dict[Symbol, list[tuple[int, Condition]]]:
+        """A fact on sizes that depend on data is filed under the youngest of them."""
+        stated = [c for made in self._statements.values() for kind, c in made if kind != "trusts"]
+        filed: dict[Symbol, list[tuple[int, Condition]]] = {}
+        for entry in enumerate([*self._inference.graph.declared, *stated]):
+            symbols = entry[1].symbols
+            minted = sorted(
+                (s for s in symbols if s.serial is not None), key=lambda s: s.serial or 0
+            )
+            for symbol in minted[-1:] or symbols:
+                filed.setdefault(symbol, []).append(entry)
+        return filed
+
     def _raw_type(self, value: Value) -> Type:
         types = self._engine.types
         pending = [value]
@@ -133,6 +162,17 @@ class EditableAnalysis(Analysis):
     def requires_more(self, node: Node) -> bool:
         """Whether a new node needs something of the sizes that is not known to hold."""
         return self.is_faulty(node) or node in self._engine.statements
+
+    def key(self, node: Node) -> Hashable:
+        """Equal for nodes with the same op, attributes and operand types."""
+        return node.schema.signature(node), *map(self._raw_type, node.operands)
+
+    def expansion(self, node: Node) -> tuple[Expansion, bool]:
+        """What a node stands for, and whether that serves all nodes of its key. It may decline."""
+        engine = self._engine
+        self._context.stop_crediting()
+        with self._context.supposing():
+            return engine.attempt(node, builder_class().expansion_of, engine, node, None)
 
     def record(self, value: Value, type_: Type) -> None:
         """Give a type to a value that takes the place of another."""

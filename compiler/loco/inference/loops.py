@@ -190,7 +190,7 @@ class _Induction:
         dims = [self._outside(dim, known, local) for dim in type_.known_dims]
         items = type_.items and tuple(self._item_outside(x, known, local) for x in type_.items)
         items = items if dims == list(type_.known_dims) else None
-        return TensorType(type_.dtype, dims, domain=type_.domain, layout=type_.layout, items=items)
+        return type_.resized(dims, items)
 
     def _outside(self, dim: Dim, known: dict[Symbol, Dim], local: set[Symbol]) -> Dim:
         return (

@@ -119,7 +119,7 @@ def settled(type_: Type, context: Workspace) -> Type:
                 break
         if dims == type_.known_dims:
             return type_
-        return TensorType(type_.dtype, dims, domain=type_.domain, layout=type_.layout)
+        return type_.resized(dims)
     dtype, items = type_.dtype, type_.items
     # Naming an unknown integer here, where it is made, lets all its users agree on it.
     is_index = dtype is not None and dtype.name in ("int32", "int64")
@@ -160,7 +160,7 @@ def within_budget(node: Node, type_: Type, context: Workspace) -> Type:
     longest = max((expr.size for expr in given), default=0)
     doomed = {x for x in suspects.difference(given) if x.depth or x.size > longest}
     dims = [context.fresh() if dim in doomed else dim for dim in type_.dims]
-    return TensorType(type_.dtype, dims, domain=type_.domain, layout=type_.layout)
+    return type_.resized(dims)
 
 
 def _is_unwieldy(expr: Expr) -> bool:

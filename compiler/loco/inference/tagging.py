@@ -163,7 +163,7 @@ class _Probe(Workspace):
                 tuple([tag(i, x) if isinstance(x, int | Expr) else x for i, x in items])
             )
         dims = type_.known_dims and [tag(i, dim) for i, dim in enumerate(type_.known_dims)]
-        return TensorType(type_.dtype, dims, domain=type_.domain, layout=type_.layout)
+        return type_.resized(dims)
 
     def decide(self, claim: Claim) -> bool | None:
         if not isinstance(claim, Condition):

@@ -5,6 +5,7 @@ from loco.ir.checks import MAX_NESTING
 from loco.ir.copying import copy_node
 from loco.ir.dialect import Dialect
 from loco.ir.evaluation import Evaluation
+from loco.ir.function import Function, callees
 from loco.ir.graph import Graph
 from loco.ir.location import Location
 from loco.ir.node import Handle, Node, Op, Value
@@ -21,6 +22,7 @@ __all__ = [
     "Evaluation",
     "Fault",
     "Field",
+    "Function",
     "Graph",
     "Handle",
     "Literal",
@@ -33,6 +35,7 @@ __all__ = [
     "Value",
     "Visitor",
     "by_position",
+    "callees",
     "conforms",
     "copy_node",
     "enclosing_graphs",

@@ -37,8 +37,7 @@ class Pull(Op):
     def shape(self, shape: Sequence[DimLike] | None) -> None:
         namer = DimNamer() if self.graph is None else self.graph.dim_namer
         dims: Sequence[Dim] | None = None if shape is None else namer.dims(self.name or "x", shape)
-        old = self._tensor
-        self.type = TensorType(old.dtype, dims, domain=old.domain, layout=old.layout)
+        self.type = self._tensor.resized(dims)
 
     @property
     def _tensor(self) -> TensorType:

@@ -72,6 +72,7 @@ class Flat(NamedTuple):
     interface: list[int]
     declared: tuple[Condition, ...]
     annotations: dict[type, Any]
+    numbers: dict[int, int]
 
 
 def flatten(graph: Graph) -> Flat:
@@ -80,7 +81,8 @@ def flatten(graph: Graph) -> Flat:
     numbers = {value: number for number, value in enumerate(values, 1)}
     nodes = [(type(n), _fields(n, numbers.__getitem__), _extras(n)) for n in graph.nodes]
     interface = [numbers[node] for node in (*graph.inputs, *graph.outputs)]
-    return Flat(nodes, interface, graph.declared, _shared_annotations(graph))
+    shown = {numbers[value]: n for value, n in graph.numbers.items() if value in numbers}
+    return Flat(nodes, interface, graph.declared, _shared_annotations(graph), shown)
 
 
 def unflatten(graph: Graph, flat: Flat) -> None:
@@ -97,4 +99,5 @@ def unflatten(graph: Graph, flat: Flat) -> None:
     graph.declared = flat.declared
     graph.dim_namer.reserve(symbol for condition in flat.declared for symbol in condition.symbols)
     graph.annotations.update(flat.annotations)
+    graph.numbers = {values[index]: number for index, number in flat.numbers.items()}
     graph.reorder([values[number] for number in flat.interface])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -45,6 +45,7 @@ class Graph(Region):
     Attributes:
         owner: The node that holds this graph as a region, if any.
         annotations: Attached objects, by type.
+        numbers: What texts call its unnamed values, so that they keep that name across edits.
         location: What nodes get that are added now, if not the calling line; see `located`.
         observers: Each is called with every node that is added, changed, moved or removed, and
             with None when the graph changes as a whole. A change in a region counts as one of
@@ -60,6 +61,7 @@ class Graph(Region):
         self.annotations: dict[type, Any] = {}
         self.observers: list[Callable[[Node | None], object]] = []
         self.dim_namer = DimNamer()
+        self.numbers: dict[Value, int] = {}
         self._members: dict[Node, None] = {}
         self._sorted: tuple[Node, ...] | None = ()
         self._inputs: dict[Pull, None] = {}
@@ -161,9 +163,11 @@ class Graph(Region):
         shape: Sequence[DimLike] | None,
         *,
         layout: Layout | str | None = None,
+        encoding: Hashable = None,
     ) -> Pull:
         """Add an input. A dim is a number, a name, a formula or None; no shape means any rank."""
-        return self.add(Pull(self._tensor_type(name, dtype, shape, layout), name=name))
+        type_ = self._tensor_type(name, dtype, shape, layout).with_encoding(encoding)
+        return self.add(Pull(type_, name=name))
 
     def output(
         self,

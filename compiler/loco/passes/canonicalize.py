@@ -204,6 +204,10 @@ def _joins_alike(inner: ConcatOp, axis: int, rank: int, rewriter: Rewriter) -> b
     return is_ranked and is_short and rewriter.rewiring(rewriter.graph).has_one_user(inner)
 
 
+SHORTENING: list[Pattern] = [_no_op_view, _view_of_view, _no_op_broadcast, _no_op_cast, _transpose]
+"""The clean-ups that uncover other patterns."""
+
+
 def _dead_branch(node: BranchOp, rewriter: Rewriter) -> Replacement:
     first, second = node.regions
     branch = branch_taken(_data(node, rewriter), (first, second), rewriter)

@@ -54,7 +54,7 @@ class FoldConstants(Pass):
         """Called with the bytes that each fold adds, or saves."""
 
     def _fold(self, graph: Graph, rewriter: Rewriter) -> bool:
-        encoded: dict[Value, Array] = {}  # constants in a domain, which no literal can hold
+        encoded: dict[Value, Array] = {}  # constants in a domain or encoding, which no literal has
         changed = False
         for node in rewriter.sweep(graph):
             if isinstance(node, Literal):
@@ -84,7 +84,7 @@ class FoldConstants(Pass):
             for t, a in zip(types, arrays, strict=True)
         ]
         growth = self._growth(node, actual, rewriter)  # a size may have depended on the data
-        if any(type_.domain is not Domain.TENSOR for type_ in types):
+        if any(t.domain is not Domain.TENSOR or t.encoding is not None for t in types):
             encoded.update(zip(node.results, arrays, strict=True))
             return False
         self.spend(growth)

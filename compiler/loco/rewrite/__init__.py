@@ -1,7 +1,7 @@
 """Patterns, passes and phases that rewrite graphs. It knows no concrete dialect."""
 
 from loco.rewrite.errors import RewriteError
-from loco.rewrite.patterns import Pattern, PatternPass, Replacement
+from loco.rewrite.patterns import Pattern, PatternPass, Replacement, why_not
 from loco.rewrite.phases import Listener, Pass, Phase, Strategy
 from loco.rewrite.rewriter import Rewriter
 
@@ -15,4 +15,5 @@ __all__ = [
     "RewriteError",
     "Rewriter",
     "Strategy",
+    "why_not",
 ]

@@ -2,14 +2,19 @@
 
 import abc
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import ClassVar
 
+from loco.errors import ShapeError
 from loco.garbage import collector_paused
-from loco.inference import ShapeInferenceRule
-from loco.ir import Graph
+from loco.inference import Analysis, ShapeInferenceRule
+from loco.inference.queries import answered_by
+from loco.ir import Graph, Push, Value, verify
 from loco.rewrite.errors import RewriteError
 from loco.rewrite.rewriter import Rewriter
+from loco.symbolic import Dim, equal
+from loco.types import UNKNOWN, Type, meet
 
 
 class Pass(abc.ABC):
@@ -44,6 +49,8 @@ class Pass(abc.ABC):
 class Strategy(enum.Enum):
     """What a phase does after a pass has changed the graph."""
 
+    ONCE = "once"
+    """Go on with the next pass, and stop after the last."""
     SATURATE = "saturate"
     """Go on with the next pass, and repeat the list at its end."""
     RESTART = "restart"
@@ -51,7 +58,10 @@ class Strategy(enum.Enum):
 
 
 class Listener:
-    """Hears what a phase does. Override the methods that you need."""
+    """Hears what a phase does. Override the methods that you need.
+
+    Inside them, `loco.type_of` and the text form give the graph's current types.
+    """
 
     def phase_began(self, phase: "Phase", graph: Graph) -> None:
         """Called before the first pass."""
@@ -71,6 +81,8 @@ class Phase(Pass):
 
     Args:
         max_changes: How many times one pass may change the graph before the phase gives up.
+        verify: After each pass, check the graph and infer it anew. A fault raises a
+            `RewriteError` that names the pass.
     """
 
     keeps_values = True  # it drops the types itself, after each pass that does not
@@ -82,6 +94,7 @@ class Phase(Pass):
         *,
         listener: Listener | None = None,
         max_changes: int = 100,
+        verify: bool = False,
     ) -> None:
         self.passes = tuple(passes)
         for step in self.passes:
@@ -90,11 +103,17 @@ class Phase(Pass):
         self.strategy = Strategy(strategy)
         self.listener = listener or Listener()
         self.max_changes = max_changes
+        self.verify = verify
 
     def rewrite(self, rewriter: Rewriter) -> bool:
-        self.listener.phase_began(self, rewriter.root)
+        with _current_types(rewriter):
+            self.listener.phase_began(self, rewriter.root)
+        if self.verify and (fault := _fault(rewriter)):
+            raise RewriteError(f"the graph is faulty before any pass has run: {fault}")
         changes = [0] * len(self.passes)
         index = quiet = 0
+        if self.strategy is Strategy.ONCE:
+            changes, quiet = [self._run(step, rewriter) for step in self.passes], len(self.passes)
         while quiet < len(self.passes):
             if self._run(self.passes[index], rewriter):
                 changes[index] += 1
@@ -106,17 +125,24 @@ class Phase(Pass):
             index %= len(self.passes)
             if quiet == len(self.passes) and rewriter.refresh():
                 index = quiet = 0
-        self.listener.phase_ended(self, rewriter.root)
+        with _current_types(rewriter):
+            self.listener.phase_ended(self, rewriter.root)
         return any(changes)
 
     def _run(self, step: Pass, rewriter: Rewriter) -> bool:
-        self.listener.pass_began(step, rewriter.root)
+        with _current_types(rewriter):
+            self.listener.pass_began(step, rewriter.root)
+        is_held = self.verify and step.keeps_values
+        promised = {push: rewriter.type_of(push) for push in rewriter.root.outputs if is_held}
         changed = step.rewrite(rewriter)
         if not isinstance(changed, bool):
             raise RewriteError(f"{step.name} returned {changed!r}, not whether it changed anything")
         if changed and not step.keeps_values:
             rewriter.forget()
-        self.listener.pass_ended(step, rewriter.root, changed)
+        if self.verify and (fault := _fault(rewriter, promised)):
+            raise RewriteError(f"{step.name} left the graph faulty: {fault}")
+        with _current_types(rewriter):
+            self.listener.pass_ended(step, rewriter.root, changed)
         return changed
 
     def _check_progress(self, changes: list[int]) -> None:
@@ -127,3 +153,35 @@ class Phase(Pass):
                 f"the phase never settles: after {self.max_changes} rounds, "
                 f"the graph is still being changed by {' and '.join(busy)}"
             )
+
+
+def _current_types(rewriter: Rewriter) -> AbstractContextManager[None]:
+    def type_of(value: Value) -> Type:
+        try:
+            return rewriter.type_of(value)
+        except ShapeError:  # a later pass may mend it
+            return UNKNOWN
+
+    return answered_by(rewriter.root, type_of)
+
+
+def _fault(rewriter: Rewriter, promised: Mapping[Push, Type] | None = None) -> object:
+    """What is wrong with the graph, or with the types that its outputs had and are to keep."""
+    for fault in verify(rewriter.root):
+        return fault
+    try:
+        analysis = Analysis(rewriter.root, *rewriter.rules)
+    except ShapeError as error:
+        return error
+
+    def unify(before: Dim, after: Dim) -> Dim:
+        if analysis.decide(equal(before, after)) is False:
+            raise ShapeError("dims differ")
+        return before
+
+    for push, before in (promised or {}).items():
+        try:
+            meet(before, analysis.type_of(push), unify)
+        except ShapeError:
+            return f"{push} was {before}, and is now {analysis.type_of(push)}"
+    return None

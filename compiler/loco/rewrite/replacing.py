@@ -25,6 +25,8 @@ def combined(analysis: EditableAnalysis, old: Value, new: Value) -> Type:
 
     if isinstance(before, TensorType) and isinstance(after, TensorType):
         _check_known(before, after, new)
+        if before.encoding != after.encoding:
+            raise ShapeError(f"encodings differ: {before.encoding} and {after.encoding}")
         if before.layout is None and after.layout and not after.layout.is_blocked:
             analysis.check_users(old, after)
         else:
@@ -47,7 +49,7 @@ def _with_layout_of(before: TensorType, after: TensorType) -> TensorType:
         return before
     if after.layout is not None or (before.layout and before.layout.is_blocked):
         raise ShapeError(f"layouts differ: {before.layout} and {after.layout}")
-    return before.with_dims(before.known_dims)
+    return before.with_dims(before.known_dims).with_encoding(before.encoding)
 
 
 def _is_minted(dim: Dim) -> bool:

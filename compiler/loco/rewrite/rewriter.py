@@ -1,6 +1,6 @@
 """What patterns and passes ask about a graph, and edit it through."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -9,6 +9,7 @@ from loco.inference import ShapeInferenceRule, provided_rules
 from loco.inference.analysis import EditableAnalysis
 from loco.ir import Graph, Handle, Location, Node, Value, copy_node
 from loco.rewrite.errors import RewriteError
+from loco.rewrite.meanings import Meanings
 from loco.rewrite.replacing import combined, detail
 from loco.rewrite.rewiring import Rewiring
 from loco.symbolic import Claim, Dim
@@ -43,6 +44,7 @@ class Rewriter:
         self._given_rules = rules
         self._matched: Node | None = None
         self._analysis: EditableAnalysis | None = None
+        self._meanings: Meanings | None = None
         self._has_gained = False  # whether a replacement has revealed something to build on
         self._builder: Builder | None = None
         self._rewirings: dict[Graph, Rewiring] = {}
@@ -61,6 +63,13 @@ class Rewriter:
                 False,
             )
         return self._analysis
+
+    @property
+    def meanings(self) -> Meanings:
+        """The expansions of the graph's nodes, for patterns that look through them."""
+        if self._meanings is None:
+            self._meanings = Meanings(self.analysis)
+        return self._meanings
 
     @property
     def builder(self) -> "Builder":
@@ -163,21 +172,31 @@ class Rewriter:
         Raises:
             RewriteError: If a type would change. The graph is left as it was.
         """
-        pairs = _paired(node, [x.value if isinstance(x, Handle) else x for x in values])
+        graph = _graph_of(node)
+        self.replace_values(_paired(node, values))
+        self.rewiring(graph).discard([node])
+
+    def replace_values(self, replacements: Mapping[Value, Value | Handle]) -> None:
+        """Like `replace`, for some values of one graph, whatever nodes make them."""
+        pairs = [(old, _value_for(old, new)) for old, new in replacements.items()]
+        if not pairs:
+            return
         try:
             types = [combined(self.analysis, old, new) for old, new in pairs]
         except ShapeError as error:
             raise RewriteError(f"the type of a result would change: {error.reason}") from None
-        rewiring = self.rewiring(_graph_of(node))
+        rewiring = self.rewiring(graph := _graph_of(pairs[0][0].node))
         are_new = [not rewiring.is_used(new.node) for _, new in pairs]
         for old, new in pairs:
             rewiring.redirect(old, new)
-        rewiring.discard([node])
+        rewiring.discard([old.node for old, _ in pairs])
         for (old, new), type_, is_new in zip(pairs, types, are_new, strict=True):
             self._has_gained |= detail(type_) > detail(self.type_of(old))
             self.analysis.record(new, type_)
             if is_new and new.name is None:
                 new.name = old.name
+                if old in graph.numbers:
+                    graph.numbers.setdefault(new, graph.numbers[old])
 
     def refresh(self) -> bool:
         """Infer anew if replacements have revealed more than was known, and say if they have."""
@@ -197,7 +216,7 @@ class Rewriter:
 
     def forget(self) -> None:
         """Drop all that is known, after an edit that changed what some value is."""
-        self._analysis = None
+        self._analysis = self._meanings = None
 
     def _infer_again(self) -> None:
         orphans = self.analysis.orphaned_conditions()
@@ -214,17 +233,17 @@ def _graph_of(node: Node) -> Graph:
     return node.graph
 
 
-def _paired(node: Node, values: Sequence[Value | None]) -> list[tuple[Value, Value]]:
-    graph = _graph_of(node)
+def _paired(node: Node, values: Sequence[Value | Handle | None]) -> dict[Value, Value | Handle]:
     if len(values) != len(node.results):
         raise RewriteError(f"{len(values)} values cannot replace {len(node.results)} results")
-    pairs = []
     for old, new in zip(node.results, values, strict=True):
-        if new is None:
-            if graph.users(old):
-                raise RewriteError(f"result {old.index} is in use, and has no replacement")
-        elif not isinstance(new, Value) or new.node.graph is not graph:
-            raise RewriteError(f"the replacement {new!r} is not a value of the node's graph")
-        else:
-            pairs.append((old, new))
-    return pairs
+        if new is None and _graph_of(node).users(old):
+            raise RewriteError(f"result {old.index} is in use, and has no replacement")
+    return {old: new for old, new in zip(node.results, values, strict=True) if new is not None}
+
+
+def _value_for(old: Value, new: Value | Handle) -> Value:
+    value = new.value if isinstance(new, Handle) else new
+    if not isinstance(value, Value) or value.node.graph is not old.node.graph:
+        raise RewriteError(f"the replacement {value!r} is not a value of the node's graph")
+    return value

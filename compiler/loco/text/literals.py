@@ -115,7 +115,12 @@ def _instance(cls: type, arguments: list[Any], keywords: dict[str, Any]) -> Any:
 
 
 def _tensor_type(
-    plain: Any, domain: Any = Domain.TENSOR, layout: Any = None, items: Any = None, span: Any = None
+    plain: Any,
+    domain: Any = Domain.TENSOR,
+    layout: Any = None,
+    items: Any = None,
+    span: Any = None,
+    encoding: Any = None,
 ) -> TensorType:
     checked(plain, TensorType, "the first argument of TensorType")
     if checked(items, tuple[Item, ...] | None, "items") is not None:
@@ -127,6 +132,7 @@ def _tensor_type(
         plain.known_dims,
         domain=checked(domain, Domain, "domain"),
         layout=checked(layout, Layout | None, "layout"),
+        encoding=encoding,
         items=items,
         span=checked(span, tuple[Dim, Dim] | None, "span"),
     )

@@ -16,9 +16,9 @@ import attrs
 from loco.errors import FormatError, LocoError
 from loco.files import InputFile, PathLike
 from loco.garbage import collector_paused
-from loco.ir import BUILTIN, Dialect, Field, Graph, Location, Node, Value
+from loco.ir import BUILTIN, Dialect, Field, Function, Graph, Location, Node, Value, options_of
 from loco.text.literals import Literals, checked, excerpt, keywords_of
-from loco.text.syntax import VERSION, implied_names, saved_fields, vocabulary
+from loco.text.syntax import UNNAMED, VERSION, implied_names, saved_fields, vocabulary
 
 T = TypeVar("T")
 
@@ -63,6 +63,7 @@ class _Reader:
     def __init__(self, file: str) -> None:
         self._file = file
         self._literals = Literals()
+        self._functions: dict[str, Function] = {}
         self._vocabulary: Callable[[Any], dict[str, type]] = functools.cache(vocabulary)
 
     @collector_paused()
@@ -115,7 +116,9 @@ class _Reader:
             with self._at(statement.lineno):
                 self._statement(statement, graph, values, regions)
         for statement in statements:
-            if isinstance(statement, ast.FunctionDef) and regions[statement.name].owner is None:
+            if not isinstance(statement, ast.FunctionDef) or statement.decorator_list:
+                continue
+            if regions[statement.name].owner is None:
                 with self._at(statement.lineno):
                     raise FormatError(f"no node takes the region {statement.name}")
 
@@ -141,6 +144,10 @@ class _Reader:
                     raise FormatError(f"no node takes the earlier region {name}")
                 regions[name] = Graph(self._region_name(tree.args))
                 self._fill(regions[name], tree.body)
+            case ast.FunctionDef(name=name, decorator_list=[ast.Name("function")], returns=None):
+                body = Graph(self._region_name(tree.args))
+                self._fill(body, tree.body)
+                self._functions[name] = Function(body)
             case ast.Pass():
                 pass
             case _:
@@ -172,6 +179,8 @@ class _Reader:
         }
 
         def argument(field: Field, tree: ast.expr) -> Any:
+            if Function in options_of(field.annotation):
+                return _reference(tree, self._functions, "function")
             if field.role in ("attribute", "note"):
                 return self._literals.value(tree, classes)
             if field.role == "region":
@@ -192,7 +201,10 @@ class _Reader:
         node.location = Location(self._file, call.lineno)
         _name(node, variables, labels)
         graph.add(node).upgrade()
-        values.update(zip(variables, node.results, strict=False))
+        for variable, value in zip(variables, node.results, strict=False):
+            values[variable] = value
+            if UNNAMED.fullmatch(variable) and 1 < len(variable) < 20:
+                graph.numbers[value] = int(variable[1:])
 
 
 def _bound(

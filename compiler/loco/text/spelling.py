@@ -13,6 +13,7 @@ from loco.symbolic import Condition, Dim, Expr, Symbol, identifier, substitute
 from loco.text.constants import data_of
 from loco.text.syntax import UNKNOWN_DTYPE, record_fields
 from loco.types import Domain, DType, Tensor, TensorType
+from loco.types.values import KEYWORDS
 
 
 def quoted(text: str) -> str:
@@ -114,7 +115,7 @@ class Speller:
         plain = f"{type_.dtype or UNKNOWN_DTYPE}[{', '.join(dims) or '()'}]"
         extras = [
             f"{name}={self.value(value, classes)}"
-            for name in ("domain", "layout", "items", "span")
+            for name in KEYWORDS
             if (value := getattr(type_, name)) is not None and value is not Domain.TENSOR
         ]
         return f"TensorType({', '.join([plain, *extras])})" if extras else plain

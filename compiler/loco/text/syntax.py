@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from loco.ir import Field, Node
-from loco.types import Domain, FloatSize, OpaqueType, OptionalType, SequenceType
+from loco.types import Domain, Encoding, FloatSize, OpaqueType, OptionalType, SequenceType
 
 VERSION = 1
 MAX_ITEMS_SHOWN = 100
@@ -17,7 +17,7 @@ UNKNOWN_DTYPE = "unknown"
 UNNAMED = re.compile(r"_[0-9]*")
 """The variables that give their value no name."""
 
-_CORE = (Domain, FloatSize, OpaqueType, OptionalType, SequenceType)
+_CORE = (Domain, Encoding, FloatSize, OpaqueType, OptionalType, SequenceType)
 
 
 def implied_names(variables: list[str]) -> list[str | None]:
@@ -68,6 +68,8 @@ def vocabulary(op: type[Node]) -> dict[str, type]:
         elif record_fields(cls) is not None:
             found[cls.__name__] = cls
             pending += [*annotations_of(cls).values(), *cls.__subclasses__()]
+        elif issubclass(cls, Encoding):
+            pending += cls.__subclasses__()
     return found
 
 

@@ -10,9 +10,10 @@ import attrs
 from loco.errors import FormatError
 from loco.files import PathLike, replacing
 from loco.inference import conditions, error_reasons
-from loco.ir import BUILTIN, Field, Graph, Literal, Node, Pull, Push, Value
+from loco.ir import BUILTIN, Field, Function, Graph, Literal, Node, Pull, Push, Value, callees, walk
 from loco.symbolic.naming import is_symbol_name
 from loco.text.captions import caption
+from loco.text.numbering import Numbering
 from loco.text.spelling import Speller, quoted, tuple_of
 from loco.text.syntax import UNNAMED, VERSION, implied_names, one_line, saved_fields, vocabulary
 
@@ -24,7 +25,7 @@ def to_text(graph: Graph, *, whole: bool = False) -> str:
         whole: Include constants of over 100 items, and refuse an attribute that has no text form.
     """
     writer = _Writer(graph, whole)
-    body = list(writer.lines(graph, ""))
+    body = [*writer.functions(graph), *writer.lines(graph, "")]
     name = "" if graph.name is None else f", name={quoted(graph.name)}"
     contract = [] if graph.owner else conditions(graph)
     head = [
@@ -47,8 +48,20 @@ class _Writer:
         self.speller = Speller(whole=whole)
         self._errors = error_reasons(graph)
         self._variables: dict[Value, str] = {}
-        self._numbers, self._region_numbers = itertools.count(), itertools.count()
+        self._numbering, self._region_numbers = Numbering(graph), itertools.count()
+        self._functions: dict[Function, str] = {}
         self._plan: Callable[[Any], _Plan] = functools.cache(_Plan)
+
+    def functions(self, graph: Graph) -> Iterator[str]:
+        """The definition of each function that a graph calls, after those that it calls."""
+        for function in [f for node in walk(graph) for f in callees(node)]:
+            if function not in self._functions:
+                yield from self.functions(function.body)
+                name = self._functions[function] = f"function_{len(self._functions)}"
+                outer, self._numbering = self._numbering, Numbering(function.body)
+                yield "@function"
+                yield from self._region(function.body, name, "")
+                self._numbering = outer
 
     def lines(self, graph: Graph, indent: str) -> Iterator[str]:
         for condition in graph.declared:
@@ -83,7 +96,7 @@ class _Writer:
     def _variable(self, value: Value, taken: set[str]) -> str:
         name = value.name
         if not name or not is_symbol_name(name) or UNNAMED.fullmatch(name) or name in taken:
-            name = f"_{next(self._numbers)}"
+            name = f"_{self._numbering.of(value)}"
         taken.add(name)
         self._variables[value] = name
         return name
@@ -107,6 +120,8 @@ class _Writer:
     def _argument(
         self, value: Any, field: Field, classes: dict[str, type], regions: dict[Graph, str]
     ) -> str:
+        if isinstance(value, Function):
+            return self._functions[value]
         if value is None or field.role in ("attribute", "note"):
             return self.speller.value(value, classes)
         if field.role == "variadic":

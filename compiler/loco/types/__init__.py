@@ -10,6 +10,7 @@ from loco.types.sizes import byte_size, fit_shape, is_valid_shape, item_count
 from loco.types.tensor import Array, Tensor
 from loco.types.values import (
     UNKNOWN,
+    Encoding,
     Item,
     OpaqueType,
     OptionalType,
@@ -25,6 +26,7 @@ __all__ = [
     "Array",
     "DType",
     "Domain",
+    "Encoding",
     "FloatSize",
     "Item",
     "OpaqueType",

@@ -40,8 +40,9 @@ def meet(first: Type, second: Type, unify: Merge) -> Type:
         _either(first.domain.value, second.domain.value, "domains")
         dims = tuple(map(unify, dims, second.dims))
     layout = _either(first.layout, second.layout, "layouts")
-    items, span = first.items or second.items, first.span or second.span
-    return TensorType(dtype, dims, domain=domain, layout=layout, items=items, span=span)
+    encoding = _either(first.encoding, second.encoding, "encodings")
+    labelled = TensorType(dtype, dims, domain=domain, layout=layout, encoding=encoding)
+    return labelled.with_items(first.items or second.items, first.span or second.span)
 
 
 def _either(first: T, second: T, what: str) -> T:
@@ -64,7 +65,7 @@ def join(
         merge_items: Likewise for two integer elements; by default they become unknown.
 
     Raises:
-        ShapeError: If their dtypes differ.
+        ShapeError: If their dtypes or encodings differ.
     """
     if first is second:
         return first
@@ -80,6 +81,8 @@ def join(
     if not (isinstance(first, TensorType) and isinstance(second, TensorType)):
         return first if first == second else UNKNOWN
     dtype = first.dtype and second.dtype and _either(first.dtype, second.dtype, "dtypes")
+    if first.encoding != second.encoding and UNKNOWN not in (first, second):
+        raise ShapeError(f"encodings differ: {first.encoding} and {second.encoding}")
     a, b = first.known_dims, second.known_dims
     alike = first.domain is second.domain and first.layout == second.layout
     if a is None or b is None or len(a) != len(b) or not alike:
@@ -95,7 +98,7 @@ def join(
         items = tuple(map(item, first.items, second.items))
         items = None if items.count(None) == len(items) else items
     dims = [x if x == y else merge(x, y) for x, y in zip(a, b, strict=True)]
-    return TensorType(dtype, dims, domain=first.domain, layout=first.layout, items=items)
+    return first.with_dtype(dtype).resized(dims, items)
 
 
 def _join_sequences(first: SequenceType, second: SequenceType, merge: Merge) -> SequenceType:

@@ -25,7 +25,20 @@ MAX_FLOAT_ITEMS = 8
 Item: TypeAlias = Dim | float | FloatSize | None
 """One element of a small tensor. Truth values are 0 and 1, and None is unknown."""
 
+KEYWORDS = ("domain", "layout", "encoding", "items", "span")
+"""What a tensor type may have beside its dtype and dims."""
+
 _interned: InternTable[TensorType] = InternTable()
+
+
+class Encoding:
+    """The base of a target's own data in types, such as a scale or a memory space.
+
+    Any hashable value can be an encoding. The text form saves plain data, and frozen attrs
+    classes or dataclasses that subclass this one.
+    """
+
+    __slots__ = ()
 
 
 class TensorType:
@@ -36,6 +49,7 @@ class TensorType:
         known_dims: The dims, or None if the rank is unknown.
         domain: What the axes mean.
         layout: How the data is laid out, if that was stated.
+        encoding: A target's own hashable data, if any; see `Encoding`.
         items: The elements of a small tensor, in row-major order.
         span: The least and greatest element of an integer tensor, when it is not empty.
         plain: This type without `items` and `span`.
@@ -48,6 +62,7 @@ class TensorType:
         "__weakref__",
         "domain",
         "dtype",
+        "encoding",
         "expressions",
         "is_small",
         "items",
@@ -61,6 +76,7 @@ class TensorType:
     known_dims: tuple[Dim, ...] | None
     domain: Domain
     layout: Layout | None
+    encoding: Hashable
     items: tuple[Item, ...] | None
     span: tuple[Dim, Dim] | None
     static_dims: tuple[int, ...] | None
@@ -75,28 +91,25 @@ class TensorType:
         *,
         domain: Domain = Domain.TENSOR,
         layout: Layout | None = None,
+        encoding: Hashable = None,
         items: tuple[Item, ...] | None = None,
         span: tuple[Dim, Dim] | None = None,
     ) -> TensorType:
-        key = dtype, None if dims is None else tuple(dims), domain, layout, items, span
+        key = dtype, None if dims is None else tuple(dims), domain, layout, encoding, items, span
         known = _interned.get(key)
         if known is not None:
             return known
         self: TensorType = object.__new__(_Draft)
-        self.dtype, self.domain, self.layout, self.items, self.span = (
-            dtype,
-            domain,
-            layout,
-            items,
-            span,
-        )
+        self.dtype, _, self.domain, self.layout, self.encoding, self.items, self.span = key
         if items is None and span is None:
             self.plain = self
             self.known_dims, self.expressions = dims, _ = _checked(key[1], domain)
             self.static_dims = static = None if self.expressions else cast("Any", dims)
             self.is_small = static is not None and _is_small(static, dtype)
         else:
-            self.plain = plain = TensorType(dtype, key[1], domain=domain, layout=layout)
+            self.plain = plain = TensorType(
+                dtype, key[1], domain=domain, layout=layout, encoding=encoding
+            )
             self.known_dims, self.static_dims = plain.known_dims, plain.static_dims
             self.is_small = plain.is_small
             self.expressions = plain.expressions + _expressions((*(items or ()), *(span or ())))
@@ -124,29 +137,51 @@ class TensorType:
         """A plain tensor of the same dtype."""
         return TensorType(self.dtype, dims)
 
+    def resized(
+        self,
+        dims: Iterable[Dim] | None,
+        items: tuple[Item, ...] | None = None,
+        span: tuple[Dim, Dim] | None = None,
+    ) -> TensorType:
+        """The same dtype, domain, layout and encoding, with other dims and elements."""
+        return TensorType(
+            self.dtype,
+            dims,
+            domain=self.domain,
+            layout=self.layout,
+            encoding=self.encoding,
+            items=items,
+            span=span,
+        )
+
     def with_dtype(self, dtype: DType | None) -> TensorType:
         """The same shape, with another dtype and unknown elements."""
-        return TensorType(dtype, self.known_dims, domain=self.domain, layout=self.layout)
+        dims, encoding = self.known_dims, self.encoding
+        return TensorType(dtype, dims, domain=self.domain, layout=self.layout, encoding=encoding)
+
+    def with_encoding(self, encoding: Hashable) -> TensorType:
+        """The same type under another encoding, or with None under none."""
+        dims, domain, layout = self.known_dims, self.domain, self.layout
+        plain = TensorType(self.dtype, dims, domain=domain, layout=layout, encoding=encoding)
+        return plain.with_items(self.items, self.span)
 
     def with_items(
         self, items: tuple[Item, ...] | None, span: tuple[Dim, Dim] | None = None
     ) -> TensorType:
         """The same type, with this knowledge of its elements."""
-        dtype, dims = self.dtype, self.known_dims
-        return TensorType(
-            dtype, dims, domain=self.domain, layout=self.layout, items=items, span=span
-        )
+        is_plain = items is None and span is None
+        return self.plain if is_plain else self.resized(self.known_dims, items, span)
 
     def __repr__(self) -> str:
         shape = "[...]" if self.known_dims is None else repr(self.shape)
         text = f"{self.dtype or '?'}{'' if shape[0] == '[' else ' '}{shape}"
-        return text if self.layout is None else f"{text} {self.layout}"
+        return " ".join([text, *[str(x) for x in (self.layout, self.encoding) if x is not None]])
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a TensorType is immutable")
 
     def __getnewargs_ex__(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        keywords = {name: getattr(self, name) for name in ("domain", "layout", "items", "span")}
+        keywords = {name: getattr(self, name) for name in KEYWORDS}
         return (self.dtype, self.known_dims), keywords
 
     def __getstate__(self) -> None:
@@ -272,8 +307,7 @@ def map_dims(type_: Type, change: Callable[[Expr], Dim]) -> Type:
         dims, items, span = each(type_.known_dims), each(type_.items), each(type_.span)
         if dims == type_.known_dims and items == type_.items and span == type_.span:
             return type_
-        domain, layout = type_.domain, type_.layout
-        return TensorType(type_.dtype, dims, domain=domain, layout=layout, items=items, span=span)
+        return type_.resized(dims, items, span)
     if isinstance(type_, SequenceType):
         [length] = each((type_.length,))
         return SequenceType(type_.dtype, each(type_.dims), length, each(type_.tensors))

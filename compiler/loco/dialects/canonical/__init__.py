@@ -44,6 +44,7 @@ from loco.dialects.canonical.broadcasting import (
     NotEqual,
     Select,
 )
+from loco.dialects.canonical.calls import Call
 from loco.dialects.canonical.codecs import (
     BiasDecode,
     BiasEncode,
@@ -74,6 +75,7 @@ from loco.dialects.canonical.indexing import (
     TakeAlongAxis,
 )
 from loco.dialects.canonical.joining import Pad, Split, Stack, TensorConcat, TensorConstantPad, Tile
+from loco.dialects.canonical.labels import AsEncoding, AsLayout
 from loco.dialects.canonical.linear import (
     BatchMatMul,
     BiasAdd,
@@ -171,6 +173,8 @@ __all__ = [
     "ArgReduce",
     "Argsort",
     "AsComplex",
+    "AsEncoding",
+    "AsLayout",
     "AsReal",
     "Asin",
     "Asinh",
@@ -193,6 +197,7 @@ __all__ = [
     "BitwiseRightShift",
     "BitwiseXor",
     "BroadcastTo",
+    "Call",
     "CanonicalShapeInferenceRule",
     "Cast",
     "Codec",

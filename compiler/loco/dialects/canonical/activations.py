@@ -15,6 +15,7 @@ from loco.dialects.canonical.base import (
     unblocked,
 )
 from loco.dialects.canonical.formulas import FloatFormula
+from loco.dialects.canonical.labels import AsLayout
 from loco.inference import Context, Results
 from loco.ir import Op, Value, op
 from loco.ir.interfaces import ElementwiseOp
@@ -30,6 +31,18 @@ _GELU_CUBIC = 0.044715
 @op(CANONICAL, family=True)
 class Activation(FloatFormula, ElementwiseOp):
     """Maps each float, and keeps the dtype, domain and layout."""
+
+    @property
+    def keeps_zero(self) -> bool:
+        """Whether 0 maps to 0, so that the padding of a blocked layout stays as it must be."""
+        return True
+
+    def expand(self, b: Builder) -> Var:
+        x = b[self.input]
+        if x.tensor.layout is None or not x.tensor.layout.is_blocked:
+            return super().expand(b)
+        cells = b.call(AsLayout, x)
+        return b.call(AsLayout, self.formula(b, b.widened(cells)).astype(x.dtype), x.tensor.layout)
 
 
 @op(CANONICAL)
@@ -91,6 +104,8 @@ class Selu(Activation):
 class Softplus(Activation):
     """`log(1 + exp(x))`, without overflow."""
 
+    keeps_zero = False
+
     def formula(self, b: Builder, x: Var) -> Var:
         return b.relu(x) + b.log1p(b.exp(-abs(x)))
 
@@ -110,6 +125,10 @@ class HardTanh(Activation):
     min: float = -1.0
     max: float = 1.0
 
+    @property
+    def keeps_zero(self) -> bool:
+        return self.min <= 0 <= self.max
+
     def formula(self, b: Builder, x: Var) -> Var:
         return b.clip(x, self.min, self.max)
 
@@ -120,6 +139,10 @@ class HardSigmoid(Activation):
 
     alpha: float = 1 / 6
     beta: float = 0.5
+
+    @property
+    def keeps_zero(self) -> bool:
+        return self.beta <= 0
 
     def formula(self, b: Builder, x: Var) -> Var:
         return b.hard_tanh(x * self.alpha + self.beta, min=0, max=1)
@@ -150,7 +173,7 @@ class LogSoftmax(Op):
 class ActivationsRules(FamilyRule):
     def visit_Activation(self, node: Activation, context: Context) -> Results:
         dtype_of(context, FLOAT, node.input)
-        return unblocked(context, node.input)
+        return context.tensor(node.input) if node.keeps_zero else unblocked(context, node.input)
 
     def visit_LogSoftmax(self, node: LogSoftmax, context: Context) -> Results:
         dtype_of(context, FLOAT, node.input)

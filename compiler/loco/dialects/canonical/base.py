@@ -1,5 +1,6 @@
 """The dialect, and the checks that its op families share."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from loco.errors import ShapeError
@@ -29,11 +30,29 @@ class FamilyRule(ShapeInferenceRule, dialect=CANONICAL):
             if value is not default and not conforms(value, annotation):
                 wanted = annotation.__name__ if type(annotation) is type else annotation
                 raise ShapeError(f"{name} must be {wanted}, not {value!r}".replace("typing.", ""))
-        return super().visit(node, *arguments)
+        answer = super().visit(node, *arguments)
+        for type_ in map(arguments[0].type_with_items, node.operands):
+            if getattr(type_, "encoding", None) is not None and self.keeps_encoding(node):
+                return _encoded(answer, node, arguments[0])
+        return answer
+
+    def keeps_encoding(self, node: Node) -> bool:
+        """Whether the results take the encoding that the operands share."""
+        return not node.schema.region_names and getattr(node, "keeps_encoding", True)
 
     def declined(self, node: Node, context: Context) -> Results:
         dtype = context.dtype(node.operands[0]) if node.operands else None
-        return [TensorType(dtype, None)] * len(node.results)
+        answer = [TensorType(dtype, None)] * len(node.results)
+        return _encoded(answer, node, context) if self.keeps_encoding(node) else answer
+
+
+def _encoded(answer: Results, node: Node, context: Context) -> Results:
+    given = [getattr(context.type(operand), "encoding", None) for operand in node.operands]
+    encoding, *others = list(dict.fromkeys(x for x in given if x is not None)) or [None]
+    if others:
+        raise ShapeError(f"encodings differ: {encoding} and {others[0]}; use AsEncoding")
+    types = answer if isinstance(answer, Sequence) else [answer]
+    return [x.with_encoding(encoding) if isinstance(x, TensorType) else x for x in types]
 
 
 def dtype_of(context: Context, kinds: Kinds, first: Value, *others: Value | None) -> DType | None:

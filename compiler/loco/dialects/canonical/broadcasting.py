@@ -2,6 +2,8 @@
 
 from typing import ClassVar
 
+import numpy as np
+
 from loco import kernels, shapes
 from loco.dialects.canonical.base import (
     ANY,
@@ -18,6 +20,7 @@ from loco.dialects.canonical.base import (
     shared_layout,
     unblocked,
 )
+from loco.errors import Declined, ShapeError
 from loco.inference import Context, Results
 from loco.ir import Evaluation, Op, Value, op
 from loco.ir.interfaces import CommutativeOp, ElementwiseOp
@@ -249,6 +252,9 @@ class Select(Op, ElementwiseOp):
 class BroadcastingRules(FamilyRule):
     def visit_Binary(self, node: Binary, context: Context) -> TensorType:
         dtype = dtype_of(context, node.kinds, node.lhs, node.rhs)
+        layout = context.tensor(node.lhs).layout or context.tensor(node.rhs).layout
+        if layout is not None and layout.is_blocked and _keeps_padding(context, node):
+            return _in_blocks(context, node)
         return _broadcast(context, node, bool_ if isinstance(node, Comparison) else dtype)
 
     def visit_EltwiseAdd(self, node: EltwiseAdd, context: Context) -> Results:
@@ -262,6 +268,33 @@ class BroadcastingRules(FamilyRule):
     def visit_Select(self, node: Select, context: Context) -> Results:
         dtype_of(context, BOOL, node.condition)
         return _broadcast(context, node, context.dtype(node.if_true, node.if_false))
+
+
+def _keeps_padding(context: Context, node: Binary) -> bool:
+    """Whether zeros stay zeros, given that each operand is blocked or a known number."""
+    dtype, cells = context.dtype(node.lhs, node.rhs), []
+    for operand in node.operands:
+        type_ = context.tensor(operand)
+        if dtype is not None and type_.layout is not None and type_.layout.is_blocked:
+            cells.append(np.zeros((), dtype.numpy))
+        elif type_.known_dims == () and (number := context.constant(operand)) is not None:
+            cells.append(number)
+    if len(cells) < 2 or isinstance(node, Comparison):  # the size of a block follows the dtype
+        return False
+    try:
+        with np.errstate(all="ignore"):
+            return bool(node.kernel(context, *cells) == 0)
+    except (Declined, ShapeError):
+        return False
+
+
+def _in_blocks(context: Context, node: Binary) -> TensorType:
+    first, *others = [t for t in map(context.tensor, node.operands) if t.layout is not None]
+    for other in others:
+        shared_layout(first, other)
+        if first.known_dims is not None and other.known_dims is not None:
+            first = first.resized(shapes.same(context, first.dims, other.dims, "blocked operands"))
+    return first
 
 
 def _broadcast(context: Context, node: Op, dtype: DType | None) -> TensorType:

@@ -42,6 +42,7 @@ class ConstGen(Literal):
 class Shape(Op):
     """The dims of `input`, as a vector of int32 or int64."""
 
+    keeps_encoding = False
     input: Value
     dtype: DType = int64
 

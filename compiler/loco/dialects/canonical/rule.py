@@ -11,6 +11,7 @@ from loco.dialects.canonical.convolution import ConvolutionRules
 from loco.dialects.canonical.creation import CreationRules
 from loco.dialects.canonical.indexing import IndexingRules
 from loco.dialects.canonical.joining import JoiningRules
+from loco.dialects.canonical.labels import LabelRules
 from loco.dialects.canonical.linear import LinearRules
 from loco.dialects.canonical.norms import NormsRules
 from loco.dialects.canonical.quantization import QuantizationRules
@@ -44,6 +45,7 @@ class CanonicalShapeInferenceRule(
     CreationRules,
     IndexingRules,
     JoiningRules,
+    LabelRules,
     LinearRules,
     ReductionRules,
     SearchingRules,

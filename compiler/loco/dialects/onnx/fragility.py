@@ -101,8 +101,10 @@ def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
             yield Secret.ELEMENTS, node, [node.b]  # it refuses a constant divisor of 0
         elif isinstance(node, TopK) and node.k and _holds_zero(types[node.k]):
             yield Secret.ELEMENTS, node, [node.k]
-        elif isinstance(node, Windowed | MaxPool) and _has_no_channels(types[node.operands[0]]):
-            yield Secret.SIZES, node, node.operands  # it cannot put them into blocks
+        elif isinstance(node, Windowed | MaxPool) and any(
+            _is_empty(types[value]) for value in (node.operands[0], node.results[0])
+        ):
+            yield Secret.SIZES, node, node.operands  # its kernels for blocks crash on them
 
 
 def _may_lose_a_value(node: If) -> bool:
@@ -158,8 +160,8 @@ def _holds_zero(type_: Type) -> bool:
     return type_.dtype.is_integer and 0 in (type_.items or ())
 
 
-def _has_no_channels(type_: Type) -> bool:
-    return isinstance(type_, TensorType) and (type_.known_dims or ())[1:2] == (0,)
+def _is_empty(type_: Type) -> bool:
+    return isinstance(type_, TensorType) and 0 in (type_.known_dims or ())
 
 
 def _for_no_trip(loop: Loop) -> Secret:

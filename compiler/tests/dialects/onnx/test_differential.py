@@ -19,6 +19,7 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(22498, id="a rank lets ONNX find the size on which a dead branch fails"),
         pytest.param(23097, id="a decided branch stays since other fragile code needs it"),
         pytest.param(22150, id="ONNX refuses an original that the runtime loads"),
+        pytest.param(23635, id="a pool of known channels has an empty result"),
     ],
 )
 def test_rare_models(seed):

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 from loco.dialects.canonical.builder.indexing import IndexingFunctions
 from loco.dialects.canonical.builder.scope import Scope
 from loco.dialects.canonical.builder.var import Operand, Var
+from loco.dialects.canonical.calls import Call
 from loco.dialects.canonical.control import If, Scan, While
 from loco.dialects.canonical.sequences import Pack, Unpack
 from loco.errors import Declined, ShapeError
 from loco.inference import flag_of
-from loco.ir import Graph, Pull, Push, Value, copy_node
+from loco.ir import Function, Graph, Pull, Push, Value, copy_node
 from loco.ir.traversal import active_nodes
 from loco.symbolic import Claim, Dim, equal
 from loco.types import DType, SequenceType, Type, join
@@ -103,6 +104,10 @@ class ControlFunctions(IndexingFunctions):
         carried, scanned = (tuple(map(self._value, group)) for group in (initial, rows))
         results = self._add(Scan(carried, scanned, self._close([body]), body.scope.graph))
         return _like(init, results[:count]), _like(body.answer[1], results[count:])
+
+    def call_function(self, function: Function, *arguments: Operand) -> list[Var]:
+        """Add a call of a function, and return its outputs."""
+        return self.call_all(Call, [self.asarray(x) for x in arguments], function)
 
     def inline(self, region: Graph, arguments: Sequence[Var]) -> list[Var]:
         """Copy a graph of any dialect here, with `arguments` as its inputs; return its outputs."""

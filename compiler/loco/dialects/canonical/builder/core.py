@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
@@ -64,11 +64,12 @@ class Core:
         shape: Sequence[DimLike] | None,
         *,
         layout: Layout | str | None = None,
+        encoding: Hashable = None,
     ) -> Var:
         """Add an input. A dim is a number, a name, a formula or None; no shape means any rank."""
         if self._scope.parent is not None or self._is_expanding:
             raise GraphError("only the top graph takes inputs; a function captures outer values")
-        pull = self.graph.input(name, dtype, shape, layout=layout)
+        pull = self.graph.input(name, dtype, shape, layout=layout, encoding=encoding)
         self._engine.admit_input(pull)
         self._scope.values.append(pull)
         return self._var(pull)

@@ -1,7 +1,7 @@
 """Constants, conversions, and tensors that are made from sizes."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from loco.dialects.canonical.builder.sizes import SizeFunctions
 from loco.dialects.canonical.builder.var import Operand, Size, Var
 from loco.dialects.canonical.creation import Fill, Range, Shape
 from loco.dialects.canonical.joining import Stack
+from loco.dialects.canonical.labels import AsEncoding
 from loco.dialects.canonical.unary import Bitcast, Cast
 from loco.errors import ShapeError
 from loco.symbolic import Condition, Dim, Expr, indicator, maximum
@@ -72,6 +73,12 @@ class CreationFunctions(SizeFunctions):
     def bitcast(self, x: Var, dtype: Any) -> Var:
         """The same bits, read as another dtype of the same width."""
         return self._op(Bitcast(self._value(x), DType.of(dtype)))
+
+    def with_encoding(self, x: Var, encoding: Hashable) -> Var:
+        """The same elements under another encoding, or with None under none."""
+        return (
+            x if x.tensor.encoding == encoding else self._op(AsEncoding(self._value(x), encoding))
+        )
 
     def widened(self, x: Var) -> Var:
         """Floats narrower than float32 as float32, for sums that would lose precision."""

@@ -8,6 +8,7 @@ from loco.dialects.canonical.base import CANONICAL
 from loco.dialects.canonical.builder.builder import Builder
 from loco.dialects.canonical.builder.scope import Scope
 from loco.dialects.canonical.builder.templates import Results, Wanted, expanded
+from loco.dialects.canonical.calls import Call
 from loco.dialects.canonical.creation import ConstGen
 from loco.dialects.canonical.sequences import Pack, Unpack
 from loco.errors import Declined, ShapeError
@@ -56,6 +57,8 @@ class Lowering:
                     if value is not None and value is not old:
                         new[old] = value
                         _inherit(old, value)
+                        if old in graph.numbers:
+                            graph.numbers.setdefault(value, graph.numbers[old])
         finally:
             graph.location = location
             for node in reversed(pending):
@@ -155,6 +158,8 @@ class Lowering:
 
 
 def _is_foreign(node: Node) -> bool:
+    if isinstance(node, Call):
+        return any(map(_is_foreign, walk(node.function.body)))
     return node.dialect is not CANONICAL and type(node) not in (Pull, Push)
 
 

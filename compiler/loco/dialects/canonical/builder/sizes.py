@@ -86,7 +86,7 @@ class SizeFunctions(Core):
                 Tensor(np.array(items, dtype.numpy).reshape(dims), copy=False)
             ).value
         if self._is_supplied(type_.expressions, scope):
-            value: Value = scope.graph.load(Pull())
+            value: Value = scope.graph.load(Pull(type_))
         elif dtype is not int64:
             value = self._counted(
                 Cast(self._formulas(TensorType(int64, dims, items=type_.items)), dtype)

@@ -109,7 +109,9 @@ def _are_told_apart(builder: Builder, operands: Sequence[Value]) -> bool:
 
 def _holds_sizes(type_: Type | None) -> bool:
     """Whether a type has an integer or a formula for every element."""
-    if not isinstance(type_, TensorType) or not type_.items or type_.layout or type_.domain.axes:
+    if not isinstance(type_, TensorType) or not type_.items:
+        return False
+    if type_.plain is not type_.with_dims(type_.dims):  # a formula would lose its labels
         return False
     return all(isinstance(item, (int, Expr)) for item in type_.items)
 

@@ -27,6 +27,8 @@ _SAME_OPERANDS: dict[type[Node], str] = {
     c.GreaterEqual: "GreaterOrEqual",
     c.Select: "Where",
     c.Forward: "Identity",
+    c.AsEncoding: "Identity",
+    c.AsLayout: "Identity",
     c.MatMul: "MatMul",
     c.BatchMatMul: "MatMul",
 }
