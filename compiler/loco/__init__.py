@@ -105,7 +105,7 @@ def __getattr__(name: str) -> Any:
     """These load on first use, to keep start-up short."""
     if name in ("Builder", "Expanded", "Var"):
         return getattr(importlib.import_module("loco.dialects.canonical.builder"), name)
-    if name in ("formats", "interpreter", "passes", "rewrite", "text"):
+    if name in ("formats", "interpreter", "passes", "profiling", "rewrite", "text"):
         return importlib.import_module(f"loco.{name}")
     raise AttributeError(f"module 'loco' has no attribute {name!r}")
 

@@ -78,6 +78,7 @@ def _print_report(model: models.Model, found: list[Constraint], summary: list[st
         _print_types("tensors", report.tensor_types(graph).items())
     rows = [(c.kind, str(c.claim), str(c.node) + _PROVISO * (c.given is not True)) for c in found]
     print_table("conditions", rows)
+    print_table("sizes that depend on data", report.symbol_rows(graph, type_of))
     print(*map(printable, summary), sep="\n")
 
 

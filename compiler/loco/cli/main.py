@@ -11,13 +11,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from loco import GraphError, LocoError, ShapeError
-from loco.cli import convert, draw, explain, infer, opt, show, simplify
+from loco.cli import convert, draw, explain, infer, opt, profile, show, simplify
 from loco.cli.terminal import printable
 
 _COMMANDS = {
     "infer": infer,
     "simplify": simplify,
     "convert": convert,
+    "profile": profile,
     "opt": opt,
     "explain": explain,
     "print": show,

@@ -1,12 +1,29 @@
 """What inference found, as the command shows it."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
-from loco import Constraint, Graph, Literal, Pull, Push, TensorType, Type, Value, type_of
+from loco import (
+    Constraint,
+    Dim,
+    Expr,
+    Graph,
+    Literal,
+    Node,
+    Pull,
+    Push,
+    Symbol,
+    TensorType,
+    Type,
+    Value,
+    type_of,
+)
 from loco.inference import input_type, provided_rules, rule_for, types_of
 from loco.ir import walk
 from loco.types import OptionalType, SequenceType, expressions_in
+
+_MAX_SYMBOLS = 12
 
 
 def tensor_types(graph: Graph) -> dict[str, Type]:
@@ -26,7 +43,8 @@ def tensor_types(graph: Graph) -> dict[str, Type]:
 def as_json(graph: Graph, conditions: list[Constraint]) -> dict[str, Any]:
     """The document that `--json` prints."""
     tensors = {name: _entry(type_) for name, type_ in tensor_types(graph).items()}
-    return {"tensors": tensors, "conditions": [c.as_json() for c in conditions]}
+    found = [condition.as_json() for condition in conditions]
+    return {"tensors": tensors, "conditions": found, "symbols": symbols_as_json(graph, type_of)}
 
 
 def _entry(type_: Type) -> dict[str, Any]:
@@ -34,7 +52,7 @@ def _entry(type_: Type) -> dict[str, Any]:
         dtype = type_.dtype if isinstance(type_, SequenceType) else None
         return {"dtype": dtype and dtype.name, "shape": None, "type": str(type_)}
     dims = type_.known_dims
-    shape = None if dims is None else [dim if isinstance(dim, int) else str(dim) for dim in dims]
+    shape = None if dims is None else list(map(_spelt, dims))
     return {"dtype": type_.dtype and type_.dtype.name, "shape": shape}
 
 
@@ -82,9 +100,49 @@ def ops_without_rules(graph: Graph) -> Counter[str]:
             or rule_for(cls, rules)
         )
     }
-    names = (
-        [getattr(node, "domain", ""), getattr(node, "op_type", type(node).__name__)]
-        for node in nodes
-        if type(node) in unruled
-    )
-    return Counter(".".join(filter(None, parts)) for parts in names)
+    return Counter(op_name(node) for node in nodes if type(node) in unruled)
+
+
+def op_name(node: Node) -> str:
+    """What its format calls a node's op."""
+    parts = getattr(node, "domain", ""), getattr(node, "op_type", type(node).__name__)
+    return ".".join(part for part in parts if part and isinstance(part, str))
+
+
+def minted_symbols(graph: Graph, types: Callable[[Value], Type]) -> dict[Symbol, Node]:
+    """Each symbol in the dims that depends on data, and the first node that has it."""
+    first: dict[Symbol, Node] = {}
+    seen: set[Type] = set()
+    shown: set[Symbol] = set()
+    for node in graph.nodes:
+        for type_ in map(types, node.results):
+            if type_ not in seen:
+                seen.add(type_)
+                for expr in expressions_in(type_):
+                    first.update((s, node) for s in expr.symbols if s not in first)
+                for expr in expressions_in(getattr(type_, "plain", type_)):
+                    shown.update(expr.symbols)
+    return {s: node for s, node in first.items() if s in shown and s.serial is not None}
+
+
+def symbols_as_json(graph: Graph, types: Callable[[Value], Type]) -> dict[str, Any]:
+    """The bounds and the node of each size that depends on data."""
+    return {
+        symbol.name: {"low": symbol.low, "high": _spelt(symbol.high), "node": node.title}
+        for symbol, node in minted_symbols(graph, types).items()
+    }
+
+
+def symbol_rows(graph: Graph, types: Callable[[Value], Type]) -> list[tuple[str, str]]:
+    """The same, as a table."""
+    rows = [
+        (" <= ".join(str(x) for x in (s.low, s, s.high) if x is not None), str(node))
+        for s, node in minted_symbols(graph, types).items()
+    ]
+    if len(rows) > _MAX_SYMBOLS:
+        rows[_MAX_SYMBOLS - 1 :] = [(f"{len(rows) - _MAX_SYMBOLS + 1} more", "which --json has")]
+    return rows
+
+
+def _spelt(dim: Dim | None) -> int | str | None:
+    return str(dim) if isinstance(dim, Expr) else dim

@@ -174,6 +174,16 @@ class EditableAnalysis(Analysis):
         with self._context.supposing():
             return engine.attempt(node, builder_class().expansion_of, engine, node, None)
 
+    def trips(self, node: Node) -> tuple[Symbol, Dim] | None:
+        """For a loop, the symbol that counts the trips in its regions, and their number."""
+        for value in node.results:
+            self._raw_type(value)
+        return self._engine.loops.get(node)
+
+    def is_reached(self, region: Graph) -> bool:
+        """Whether some valid run may get through a region."""
+        return all(push in self._engine.types for push in region.outputs)
+
     def record(self, value: Value, type_: Type) -> None:
         """Give a type to a value that takes the place of another."""
         self._engine.types[value] = type_

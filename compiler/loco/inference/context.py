@@ -6,7 +6,7 @@ from typing import Any
 
 from loco.errors import Declined, ShapeError
 from loco.ir import Graph, Literal, Node, Value
-from loco.symbolic import Dim, Expr, Reasoner, product
+from loco.symbolic import Dim, Expr, Reasoner, Symbol, product
 from loco.types import Array, DType, Item, TensorType, Type
 from loco.types.tensor import array_of
 from loco.types.values import MAX_INTEGER_ITEMS
@@ -123,6 +123,9 @@ class Context(Reasoner, abc.ABC):
     @abc.abstractmethod
     def call(self, region: Graph, arguments: Sequence[Type]) -> list[Type]:
         """Infer a region that is sure to run, and return the types of its outputs."""
+
+    def count_trips(self, index: Symbol, trips: Dim) -> None:
+        """For `infer_loop`: the node is a loop, in whose regions `index` counts the trips."""
 
     @abc.abstractmethod
     def producer(self, value: Value) -> Node:

@@ -18,7 +18,7 @@ from loco.inference.rule import PROVIDED, ShapeInferenceRule, rule_for, rules_ab
 from loco.inference.workspace import Workspace
 from loco.ir import MAX_NESTING, Graph, Literal, Node, Op, Pull, Push, Value
 from loco.ir.location import culprit
-from loco.symbolic import ExpressionTooLargeError, equal
+from loco.symbolic import Dim, ExpressionTooLargeError, Symbol, equal
 from loco.symbolic.naming import spelt_formula
 from loco.symbolic.reasoner import ASSUMPTIONS, Assume, Statement
 from loco.types import UNKNOWN, OpaqueType, TensorType, Type, expressions_in, meet
@@ -50,6 +50,7 @@ class Engine:
         statements: What each node of the top graph has added to the facts.
         times: The facts' time after each node that added to them.
         visits: The rule runs that have not yet been checked against later facts.
+        loops: For each loop that may run, the symbol that counts its trips, and their number.
         has_economised: Whether the prover has had to give up for want of effort.
     """
 
@@ -67,6 +68,7 @@ class Engine:
         self.statements: dict[Node, list[Statement]] = {}
         self.times: dict[Node, int] = {}
         self.visits: list[Visit] = []
+        self.loops: dict[Node, tuple[Symbol, Dim]] = {}
         self._rule_by_class: dict[tuple[type, bool], ShapeInferenceRule | None] = {}
         self._type_of = self.types.__getitem__
         self._depth = self._expansions = 0
@@ -174,6 +176,8 @@ class Engine:
                 results = self._by_expansion(node)
             else:
                 results = self._builtin(node)
+            if context.last_loop is not None:
+                self.loops[node], context.last_loop = context.last_loop, None
             return [settled(type_, context) for type_ in results]
         except ShapeError as error:
             self._locate(error, node)
@@ -204,6 +208,7 @@ class Engine:
                 types.pop(value, None)
                 aliases.pop(value, None)
             if inner.schema.region_names:
+                self.loops.pop(inner, None)
                 self.forget_regions(inner)
 
     def rule_for(self, node: Node) -> ShapeInferenceRule | None:

@@ -92,6 +92,7 @@ def infer_loop(
         count, enters = _counted(context, last, enters), 1
         count = count if limit is None else minimum(count, limit)
     trips = context.fresh(0, limit) if count is None or enters is None else count * enters
+    context.count_trips(induction.index, trips)
     finals = [induction.on_exit(type_, {induction.index: trips}) for type_ in induction.invariant]
     extras = [induction.on_exit(type_, {}) for type_ in trip.extras]
     return LoopResult(finals, extras, trips, induction.invariant)

@@ -31,6 +31,7 @@ class Workspace(Context):
         self.is_reusable = True
         self.dependents: dict[Node, dict[Node, None]] = {}
         self.aliases: dict[Value, Value] = {}
+        self.last_loop: tuple[Symbol, Dim] | None = None
         self._run_region = run_region
         self._serials: dict[Node, list[int]] = {}
         self._shared_serials: dict[Value, dict[str, int]] = {}
@@ -89,6 +90,9 @@ class Workspace(Context):
 
     def call(self, region: Graph, arguments: Sequence[Type]) -> list[Type]:
         return self._run_region(region, arguments)
+
+    def count_trips(self, index: Symbol, trips: Dim) -> None:
+        self.last_loop = index, trips
 
     def abbreviate(self, size: Expr) -> Dim:
         """Mint a symbol that stands for `size` from now on."""

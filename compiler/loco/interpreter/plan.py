@@ -59,7 +59,12 @@ def steps_for(graph: Graph, wanted: Sequence[Value]) -> list[Step]:
     """The steps that compute some values of a graph."""
     # Depth first, so that a weight is made just before its use and not at the start.
     effects = [node for node in graph.nodes if has_effects(node)]
-    steps = [Step(node, []) for node in postorder([*effects, *wanted])]
+    return steps_in(postorder([*effects, *wanted]), wanted)
+
+
+def steps_in(order: Sequence[Node], wanted: Sequence[Value]) -> list[Step]:
+    """The steps that run some nodes in their order."""
+    steps = [Step(node, []) for node in order]
     seen = set(wanted)
     for node, expired in reversed(steps):
         for value in (*node.results, *node.operands):

@@ -36,16 +36,23 @@ def run(
         ShapeError: If the graph is inconsistent, or the data makes a node invalid.
     """
     wanted = graph.outputs if outputs is None else _checked_outputs(graph, outputs)
-    plan, arrays = Plan.of(graph, rules), input_arrays(graph, inputs)
-    steps = plan.schedule(graph, wanted)
-    machine = _GraphMachine(graph, plan)
-    facts = machine.context.facts
+    plan = Plan.of(graph, rules)
+    return execute(GraphMachine(graph, plan), plan.schedule(graph, wanted), inputs, wanted)
+
+
+def execute(
+    machine: "GraphMachine", steps: Sequence[Step], inputs: Inputs, wanted: Sequence[Value]
+) -> list[Array]:
+    """Check the inputs, and perform some steps on them."""
+    graph, plan, facts = machine.graph, machine.plan, machine.context.facts
+    arrays = input_arrays(graph, inputs)
     if missing := [n.label for n, _ in steps if isinstance(n, Pull) and n not in arrays]:
         raise RunError(f"these inputs are missing: {', '.join(missing)}")
     for pull, array in arrays.items():
         check_type(facts, pull, array)
-        machine.store(pull, array, pull.type)
     check_conditions(facts, graph.declared, plan.constraints)
+    for pull, array in arrays.items():
+        machine.store(pull, array, pull.type)
     with np.errstate(all="ignore"):
         results = machine.perform(steps, wanted)
     for value, array in zip(wanted, results, strict=True):
@@ -94,10 +101,12 @@ def _checked_outputs(graph: Graph, outputs: Sequence[Value]) -> tuple[Value, ...
     return wanted
 
 
-class _GraphMachine(Machine):
+class GraphMachine(Machine):
+    """Runs one graph, whose nodes it names in errors."""
+
     def __init__(self, graph: Graph, plan: Plan) -> None:
         super().__init__(plan.given)
-        self._graph, self._plan = graph, plan
+        self.graph, self.plan = graph, plan
 
     def compute(self, node: Node) -> None:
         try:
@@ -110,14 +119,14 @@ class _GraphMachine(Machine):
     def schedule(self, region: Graph) -> list[Step]:
         is_lasting = self._holds(region)
         return (
-            self._plan.schedule(region, region.outputs) if is_lasting else super().schedule(region)
+            self.plan.schedule(region, region.outputs) if is_lasting else super().schedule(region)
         )
 
     def labels_of(self, value: Value) -> Type:
-        type_ = self._plan.analysis.type_of(value) if self._holds(value.node.graph) else UNKNOWN
+        type_ = self.plan.analysis.type_of(value) if self._holds(value.node.graph) else UNKNOWN
         if not isinstance(type_, TensorType):
             return UNKNOWN
         return TensorType(None, None, domain=type_.domain, layout=type_.layout)
 
     def _holds(self, graph: Graph | None) -> bool:
-        return graph is not None and self._graph in enclosing_graphs(graph)
+        return graph is not None and self.graph in enclosing_graphs(graph)

@@ -34,6 +34,12 @@ class ElementwiseOp(Interface):
     """The second operand with which the result is the first."""
 
 
+class NormalizingOp(Interface):
+    """The result is the first operand, rescaled by statistics of it. A kernel may work in place."""
+
+    __slots__ = ()
+
+
 class CommutativeOp(Interface):
     """The order of the operands does not matter."""
 

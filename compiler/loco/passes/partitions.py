@@ -14,6 +14,8 @@ from loco.symbolic import Symbol, substitute, symbols_of
 from loco.symbolic.reasoner import Assume
 from loco.types import Type, expressions_in, map_dims
 
+_HOST_FIRST = -1
+
 
 @collector_paused()
 def partition(
@@ -34,7 +36,7 @@ def partition(
         inner = [node for node in graph.nodes if not isinstance(node, (Literal, Pull, Push))]
         taken = set(filter(supported, inner))
     stages = _stages(graph, inner, taken)
-    parts: list[list[Node]] = [[] for _ in range(max(stages.values(), default=0) // 2 + 1)]
+    parts: list[list[Node]] = [[] for _ in range(max([0, *stages.values()]) // 2 + 1)]
     for node in filter(taken.__contains__, inner):
         parts[stages[node] // 2].append(node)
     return [part for part in parts if part]
@@ -46,26 +48,23 @@ def _stages(graph: Graph, inner: Sequence[Node], taken: set[Node]) -> dict[Node,
     Even turns are the target's. What depends on no input waits for its first user instead, so that
     a weight is prepared where it is needed.
     """
-    stages: dict[Node, int] = dict.fromkeys(graph.inputs, 0)
-    fixed, last_effect = [], 0
+    stages: dict[Node, int] = dict.fromkeys(graph.inputs, _HOST_FIRST)
+    fixed, last_effect = [], _HOST_FIRST
     for node in inner:
-        stage = last_effect if has_effects(node) else -1
-        for value in node.operands:
-            stage = max(stage, stages.get(value.node, -1))
-        if stage < 0 and node in taken and all(_is_own(x.node, taken) for x in node.operands):
+        earlier = [stages[value.node] for value in node.operands if value.node in stages]
+        earlier += [last_effect] * has_effects(node)
+        if not earlier and node in taken:
             fixed.append(node)
             continue
-        stage = max(stage, 0)
+        if any(value.node in taken and value.node not in stages for value in node.operands):
+            earlier.append(0)
+        stage = max(earlier, default=_HOST_FIRST)
         stages[node] = stage = stage + (stage % 2 == (node in taken))
         last_effect = stage if has_effects(node) else last_effect
     for node in reversed(fixed):
-        first = min((stages.get(user, 0) for user in graph.users(node)), default=0)
-        stages[node] = first - first % 2
+        users = (stages[user] for user in graph.users(node) if user in stages)
+        stages[node] = min(users, default=0) // 2 * 2
     return stages
-
-
-def _is_own(node: Node, taken: set[Node]) -> bool:
-    return isinstance(node, Literal) or node in taken
 
 
 def extract(

@@ -58,7 +58,16 @@ class SubgraphPattern(abc.ABC):
         """For each matched value, what takes its place."""
         answer = self.build(search, form)
         olds = [search.bound[term] for term in self.forms[form]]
-        return None if answer is None else dict(zip(olds, answer, strict=True))
+        if answer is None or _is_remade(olds[0], answer[0], search):
+            return None
+        return dict(zip(olds, answer, strict=True))
+
+
+def _is_remade(old: Value, new: Value | Handle, search: Search) -> bool:
+    """A fused op matches, through its expansion, the very pattern that made it."""
+    before, after = old.node, (new.value if isinstance(new, Handle) else new).node
+    is_alone = all(node is before for node, _ in search.inner)
+    return is_alone and before.schema.signature(before) == after.schema.signature(after)
 
 
 def _further(terms: Sequence[Term], search: Search) -> Ways:

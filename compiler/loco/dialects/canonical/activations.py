@@ -18,7 +18,7 @@ from loco.dialects.canonical.formulas import FloatFormula
 from loco.dialects.canonical.labels import AsLayout
 from loco.inference import Context, Results
 from loco.ir import Op, Value, op
-from loco.ir.interfaces import ElementwiseOp
+from loco.ir.interfaces import ElementwiseOp, NormalizingOp
 
 if TYPE_CHECKING:
     from loco.dialects.canonical.builder import Builder, Var
@@ -157,7 +157,7 @@ class HardSwish(Activation):
 
 
 @op(CANONICAL)
-class LogSoftmax(Op):
+class LogSoftmax(Op, NormalizingOp):
     """The logarithm of the softmax along `axis`, without underflow."""
 
     input: Value

@@ -11,6 +11,7 @@ from loco.dialects.canonical.formulas import FloatFormula
 from loco.errors import ShapeError
 from loco.inference import Context, Results
 from loco.ir import Value, op
+from loco.ir.interfaces import NormalizingOp
 from loco.symbolic import product
 from loco.types import TensorType
 
@@ -24,7 +25,7 @@ class Norm(FloatFormula):
 
 
 @op(CANONICAL)
-class LayerNorm(Norm):
+class LayerNorm(Norm, NormalizingOp):
     """Mean 0 and variance 1 over the axes from `axis` on. `scale` and `bias` broadcast."""
 
     scale: Value | None = None
@@ -38,7 +39,7 @@ class LayerNorm(Norm):
 
 
 @op(CANONICAL)
-class RMSNorm(Norm):
+class RMSNorm(Norm, NormalizingOp):
     """A root mean square of 1 over the axes from `axis` on. `scale` broadcasts."""
 
     scale: Value | None = None
@@ -51,7 +52,7 @@ class RMSNorm(Norm):
 
 
 @op(CANONICAL)
-class GroupNorm(Norm):
+class GroupNorm(Norm, NormalizingOp):
     """Mean 0 and variance 1 in each group of channels (axis 1) of each sample.
 
     With None for `groups` each channel is a group. `scale` and `bias` have an element per channel.

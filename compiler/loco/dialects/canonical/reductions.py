@@ -17,6 +17,7 @@ from loco.dialects.canonical.base import (
 )
 from loco.inference import Context, Results
 from loco.ir import Evaluation, Op, Value, op
+from loco.ir.interfaces import NormalizingOp
 from loco.types import Array, TensorType
 
 ReduceFunc: TypeAlias = Literal["mean", "sum", "prod", "max", "min", "any", "all"]
@@ -52,7 +53,7 @@ class TensorReduce(Op):
 
 
 @op(CANONICAL)
-class TensorSoftmax(Op):
+class TensorSoftmax(Op, NormalizingOp):
     """`exp(x)`, scaled to sum to 1 along `axis`."""
 
     input: Value

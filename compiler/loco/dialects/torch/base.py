@@ -36,6 +36,7 @@ class TorchNode(Node):
 
     Attributes:
         others: The values to which `Ref`s in the attributes point, such as computed sizes.
+        module_path: The module that it was traced in, such as `encoder.layer.0`.
     """
 
     targets: ClassVar[tuple[str, ...]]
@@ -44,6 +45,7 @@ class TorchNode(Node):
     """The field for each parameter of `meaning`."""
 
     others: Sequence[Value] = ()
+    module_path: str = attrs.field(default="", eq=False)
 
     @classmethod
     def called_with(

@@ -66,6 +66,12 @@ def _location(trace: str) -> Location | None:
     return Location(frames[-1][0], int(frames[-1][1])) if frames else None
 
 
+@functools.lru_cache(maxsize=4096)
+def _module(stack: str) -> str:
+    """The path of the innermost module. Each entry is a key, a path and a class."""
+    return [*stack.rpartition(";")[2].split(","), ""][1]
+
+
 def names_in(arguments: Sequence[Any]) -> list[tuple[str | None, Kind]]:
     """The name and kind of each value among some serialised inputs or outputs."""
     names: list[tuple[str | None, Kind]] = []
@@ -181,6 +187,7 @@ class Translation:
             arguments["traced_ones"] = tuple(a for a, n in enumerate(sizes) if example_of(n) == 1)
         is_named = len(outputs) == 1 and not target.is_in_place
         labels = {"location": self._location, "name": outputs[0][0] if is_named else None}
+        labels["module_path"] = _module(serialised["metadata"].get("nn_module_stack") or "")
         try:
             node = None if cls is None else cls.called_with(arguments, len(outputs), **labels)
         except GraphError:
