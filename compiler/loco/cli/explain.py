@@ -10,7 +10,7 @@ from loco.cli.terminal import printable
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("tensor", metavar="TENSOR", help="the tensor's name")
+    parser.add_argument("tensor", metavar="TENSOR", help="the name of a tensor, or of its node")
 
 
 def run(arguments: argparse.Namespace) -> int:

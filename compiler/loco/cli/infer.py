@@ -15,8 +15,6 @@ from loco.formats.text import Text
 from loco.inference import input_type
 from loco.types import Type
 
-_PROVISO = ", given the assumptions"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
@@ -76,10 +74,9 @@ def _print_report(model: models.Model, found: list[Constraint], summary: list[st
     _print_types("outputs", ((push.label, type_of(push)) for push in graph.outputs))
     if model.arguments.all:
         _print_types("tensors", report.tensor_types(graph).items())
-    rows = [(c.kind, str(c.claim), str(c.node) + _PROVISO * (c.given is not True)) for c in found]
-    print_table("conditions", rows)
+    print_table("conditions", report.condition_rows(found))
     print_table("sizes that depend on data", report.symbol_rows(graph, type_of))
-    print(*map(printable, summary), sep="\n")
+    print(*map(printable, [*summary, *report.excessive_ranges(graph, found)]), sep="\n")
 
 
 def _summary(model: models.Model) -> list[str]:

@@ -11,12 +11,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from loco import GraphError, LocoError, ShapeError
-from loco.cli import convert, draw, explain, infer, opt, profile, show, simplify
+from loco.cli import compare, convert, draw, explain, infer, opt, profile, show, simplify
 from loco.cli.terminal import printable
 
 _COMMANDS = {
     "infer": infer,
     "simplify": simplify,
+    "compare": compare,
     "convert": convert,
     "profile": profile,
     "opt": opt,

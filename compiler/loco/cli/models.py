@@ -17,6 +17,7 @@ from loco.formats.registry import claimant
 from loco.inference import input_symbols, provided_rules
 from loco.ir import Push, walk
 from loco.symbolic import Claim, Dim, Facts, all_of, symbols_of
+from loco.symbolic.solving import nearest_sizes
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -78,7 +79,7 @@ class Model:
             raise FormatError(f"{output} is a blob of the cache, which other models may share")
 
     def find(self, name: str) -> Value:
-        """The tensor of this name."""
+        """The tensor of this name, or the first result of the node of this name."""
         nodes = sorted(
             walk(self.graph),
             key=lambda node: (node.graph is not self.graph, isinstance(node, Push)),
@@ -87,6 +88,9 @@ class Model:
         for value in values:
             if value.name == name:
                 return value.value if isinstance(value, Push) else value
+        for node in nodes:  # as conditions and errors call it
+            if node.results and name.strip() in (node.title, str(node), node.label):
+                return node.results[0]
         guesses = difflib.get_close_matches(name, [value.name for value in values if value.name])
         hint = (
             f"; did you mean {' or '.join(map(repr, dict.fromkeys(guesses)))}?" if guesses else ""
@@ -109,11 +113,16 @@ class Model:
                 }
         facts = Facts()
         facts.learn(all_of(self.graph.declared))
-        return [
+        required = [c for c in conditions(general.graph) if c.kind == "requires"]
+        broken = [c for c in required if facts.decide(c.claim.substitute(sizes)) is False]
+        notes = [
             f"the given sizes break the model's condition {c.claim}, which {c.node} needs"
-            for c in conditions(general.graph)
-            if c.kind == "requires" and facts.decide(c.claim.substitute(sizes)) is False
+            for c in broken
         ]
+        pinned = {s: facts.simplify(sizes.get(s, s)) for s in input_symbols(general.graph)}
+        numbers = {symbol: size for symbol, size in pinned.items() if isinstance(size, int)}
+        hints = [nearest_sizes([c.claim for c in required], c.claim, numbers) for c in broken]
+        return [*notes, *filter(None, dict.fromkeys(hints))]
 
 
 def read(arguments: argparse.Namespace, file: InputFile | None = None) -> Model:
@@ -140,9 +149,10 @@ def _declare(graph: Graph, ranges: Sequence[DimRange]) -> None:
         facts.learn(condition)
     for name, low, high in ranges:
         dim = graph.dim_namer.find(name)
-        if not symbols_of(dim) or not known.keys() >= set(symbols_of(dim)):
-            names = ", ".join(map(str, known)) or "none"
-            raise FormatError(f"there is no input dim {name!r}; the model has {names}")
+        strays = [s.name for s in symbols_of(low) if s not in known]
+        if strays or not symbols_of(dim) or not known.keys() >= set(symbols_of(dim)):
+            names, stray = ", ".join(map(str, known)) or "none", [*strays, name][0]
+            raise FormatError(f"there is no input dim {stray!r}; the model has {names}")
         claim: Claim = (
             equal(dim, low) if low == high else all_of([dim >= low, high is None or dim <= high])
         )

@@ -2,10 +2,11 @@
 
 import argparse
 import re
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-from loco import FormatError
+from loco import Dim, FormatError
 from loco.symbolic import parse_dim
 
 _NUMBER = r"\s*([0-9]{1,19})?\s*"
@@ -15,8 +16,8 @@ class DimRange(NamedTuple):
     """One `--dim`. Both ends are inclusive, and `high` may be open."""
 
     name: str
-    low: int
-    high: int | None
+    low: Dim
+    high: Dim | None
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, *, assumptions: bool = True) -> None:
@@ -35,7 +36,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, assumptions: bool = 
         action="append",
         default=[],
         metavar="NAME=SIZE",
-        help="fix an input dim (batch=1) or give its range (seq=1..512)",
+        help="fix an input dim (batch=1, total=past+seq) or give its range (seq=1..512)",
     )
     add(
         "--constant-initializers",
@@ -98,26 +99,49 @@ def _parse_size(word: str, option: str) -> int | str:
         return int(word)
     if word == "?" or re.fullmatch(r"[^\W\d][\w ]*", word):
         return word
-    try:
-        formula = parse_dim(word)
-    except FormatError:
-        formula = -1
-    if isinstance(formula, int) and not 0 <= formula < 2**63:
+    if _formula(word) is None:
         raise FormatError(f"--input {option!r}: {word!r} is not a size, a name, a formula or ?")
     return word
+
+
+def _formula(text: str) -> Dim | None:
+    try:
+        dim = parse_dim(text.strip())
+    except FormatError:
+        return None
+    return None if isinstance(dim, int) and not 0 <= dim < 2**63 else dim
 
 
 def parse_dims(options: list[str]) -> list[DimRange]:
     """The ranges that `--dim` options give. One option may hold several, with commas between."""
     ranges = []
     for option in options:
-        for part in option.strip().removesuffix(",").split(","):
+        for part in _split_outside_brackets(option.strip().removesuffix(",")):
             name, _, text = part.rpartition("=" if "=" in part else ":")
             match = re.fullmatch(rf"{_NUMBER}(?:(\.\.|~){_NUMBER})?", text)
+            if name.strip() and not match and (formula := _formula(text)) is not None:
+                ranges.append(DimRange(name.strip(), formula, formula))
+                continue
             if not name.strip() or not match or not (match[1] or match[3]):
-                raise FormatError(f"--dim {option!r} must look like batch=1 or seq=1..512")
+                raise FormatError(
+                    f"--dim {option!r} must look like batch=1, seq=1..512 or total=past+seq"
+                )
             low, high = int(match[1] or 0), match[3] if match[2] else match[1]
             if high and int(high) < low:
                 raise FormatError(f"--dim {option!r} is an empty range")
             ranges.append(DimRange(name.strip(), low, int(high) if high else None))
     return ranges
+
+
+def parse_bytes(text: str, option: str) -> int:
+    """`2GiB`, `512 MB` or a bare number, as bytes."""
+    match = re.fullmatch(r"\s*(\d[\d_]{0,24}(?:\.\d{1,9})?)\s*(?:([kmgt])(i)?)?(b)?\s*", text, re.I)
+    if match is None or "__" in text or match[1].endswith("_"):
+        raise FormatError(f"{option} {text!r} must be a number of bytes, such as 2GiB or 500MB")
+    number, prefix, is_binary, unit = match.groups()
+    if prefix and not is_binary and not unit:
+        raise FormatError(
+            f"{option} {text!r} could be {prefix.upper()}B or {prefix.upper()}iB; say which"
+        )
+    power = " kmgt".index(prefix.lower()) if prefix else 0
+    return int(Fraction(number) * (1024 if is_binary else 1000) ** power)

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import argparse
 import json
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from loco import Dim, FormatError, Node, ShapeError
 from loco.cli import models, report
-from loco.cli.options import add_model_arguments
+from loco.cli.options import add_model_arguments, parse_bytes
 from loco.cli.terminal import print_table, printable
 from loco.files import replacing
 
@@ -36,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from loco.profiling import Profile, largest_fit, plot
 
-    limit = None if arguments.fit is None else parse_bytes(arguments.fit)
+    limit = None if arguments.fit is None else parse_bytes(arguments.fit, "--fit")
     model = models.read(arguments)
     if arguments.plot:
         if arguments.plot.suffix.lower() != ".svg":
@@ -61,20 +59,6 @@ def run(arguments: argparse.Namespace) -> int:
         verdict = f"no {name} fits" if size is None else f"{name} = {size} is the largest that fits"
         print(printable(f"{verdict} into {arguments.fit.strip()}, with the weights"))
     return 0
-
-
-def parse_bytes(text: str) -> int:
-    """`2GiB`, `512 MB` or a bare number, as bytes."""
-    match = re.fullmatch(r"\s*(\d[\d_]{0,24}(?:\.\d{1,9})?)\s*(?:([kmgt])(i)?)?(b)?\s*", text, re.I)
-    if match is None or "__" in text or match[1].endswith("_"):
-        raise FormatError(f"--fit {text!r} must be a number of bytes, such as 2GiB or 500MB")
-    number, prefix, is_binary, unit = match.groups()
-    if prefix and not is_binary and not unit:
-        raise FormatError(
-            f"--fit {text!r} could be {prefix.upper()}B or {prefix.upper()}iB; say which"
-        )
-    power = " kmgt".index(prefix.lower()) if prefix else 0
-    return int(Fraction(number) * (1024 if is_binary else 1000) ** power)
 
 
 def _as_json(profile: Profile, plan: MemoryPlan) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """What inference found, as the command shows it."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from loco import (
+    Condition,
     Constraint,
     Dim,
     Expr,
@@ -17,13 +18,18 @@ from loco import (
     TensorType,
     Type,
     Value,
+    equal,
     type_of,
 )
-from loco.inference import input_type, provided_rules, rule_for, types_of
+from loco.inference import input_symbols, input_type, provided_rules, rule_for, types_of
 from loco.ir import walk
+from loco.symbolic import Facts, all_of
+from loco.symbolic.conditions import Relation
 from loco.types import OptionalType, SequenceType, expressions_in
 
 _MAX_SYMBOLS = 12
+_MAX_BOUNDS = 4
+_VAST = 2**20
 
 
 def tensor_types(graph: Graph) -> dict[str, Type]:
@@ -54,6 +60,49 @@ def _entry(type_: Type) -> dict[str, Any]:
     dims = type_.known_dims
     shape = None if dims is None else list(map(_spelt, dims))
     return {"dtype": type_.dtype and type_.dtype.name, "shape": shape}
+
+
+def condition_rows(found: Sequence[Constraint]) -> list[tuple[str, str, str]]:
+    """A table of conditions, in which the very large upper bounds share one line."""
+    rows: list[tuple[str, str, str]] = []
+    vast = []
+    for each in found:
+        if each.kind == "assumes" and _is_vast(each.claim):
+            vast.append(str(each.claim))
+        else:
+            proviso = ", given the assumptions" * (each.given is not True)
+            rows.append((each.kind, str(each.claim), f"{each.node}{proviso}"))
+    shown = (
+        vast
+        if len(vast) <= _MAX_BOUNDS
+        else [*vast[: _MAX_BOUNDS - 1], f"{len(vast) - _MAX_BOUNDS + 1} more"]
+    )
+    return rows + [("assumes", ", ".join(shown), "so that sizes fit their dtypes")] * bool(vast)
+
+
+def _is_vast(claim: Condition) -> bool:
+    return isinstance(claim, Relation) and claim.operator == ">=" and claim.expr.constant >= _VAST
+
+
+def excessive_ranges(graph: Graph, found: Sequence[Constraint]) -> list[str]:
+    """A line for each end of a declared range at which the graph takes no inputs but empty ones."""
+    symbols, facts, lines = input_symbols(graph), Facts(), []
+    facts.learn(all_of(graph.declared))
+    required = [each for each in found if each.kind == "requires"]
+    for symbol in dict.fromkeys(s for condition in graph.declared for s in condition.symbols):
+        for end in filter(None, facts.bounds(symbol)):
+            with facts.scope():
+                for other in (symbol, *symbols):
+                    with facts.scope():
+                        claim = equal(symbol, end) if other is symbol else other >= 1
+                        is_possible = facts.learn(claim)
+                    facts.learn(claim if is_possible else True)
+                broken = [each for each in required if facts.decide(each.claim) is False]
+            lines += [
+                f"{symbol} is declared to reach {end}, but {each.node} requires {each.claim}"
+                for each in broken[:1]
+            ]
+    return lines
 
 
 def computed_values(graph: Graph) -> list[Value]:

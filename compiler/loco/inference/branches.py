@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from loco.errors import ShapeError
 from loco.inference.context import Context
 from loco.ir import Graph
-from loco.symbolic import Dim, Expr, Symbol, equal, select
+from loco.symbolic import Claim, Dim, Expr, Symbol, all_of, equal, select
 from loco.types import TensorType, Type, join
 
 
@@ -38,6 +38,8 @@ def infer_if(
     flag = flag_of(condition)
     branches = {1: then_branch, 0: else_branch}
     outcomes: dict[int, list[Type]] = {}
+    needs: dict[int, Claim] = {}
+    first_local = len(context.minted)
     failure: ShapeError | None = None
     if not isinstance(flag, int):
         for truth, branch in branches.items():
@@ -45,9 +47,15 @@ def infer_if(
                 with context.supposing(flag is None or equal(flag, truth)) as possible:
                     if possible:
                         outcomes[truth] = context.call(branch, arguments)
+                        needs[truth] = _needs(context, first_local)
             except ShapeError as error:
                 failure = failure or error
         if len(outcomes) == 2:
+            if flag is None:
+                context.require(needs[1] | needs[0], "neither branch can run")
+            else:
+                context.require(equal(flag, 0) | needs[1], "the first branch cannot run")
+                context.require(equal(flag, 1) | needs[0], "the second branch cannot run")
             return [_join(context, flag, *pair) for pair in zip(*outcomes.values(), strict=True)]
         try:
             context.require(bool(outcomes) and (flag is None or equal(flag, *outcomes)))
@@ -55,6 +63,13 @@ def infer_if(
             raise failure or error from None
         [flag] = outcomes
     return context.call(branches[flag], arguments)
+
+
+def _needs(context: Context, first_local: int) -> Claim:
+    """What a branch has required of the sizes outside it."""
+    local = set(context.minted[first_local:])
+    required = [claim for kind, claim in context.statements if kind == "requires"]
+    return all_of(c for c in required if local.isdisjoint(c.symbols) and not c.divisors)
 
 
 def _join(context: Context, flag: Dim | None, if_true: Type, if_false: Type) -> Type:

@@ -14,15 +14,18 @@ from loco.symbolic import (
     Facts,
     Symbol,
     all_of,
+    maximum,
     negate,
     substitute,
     unequal,
 )
-from loco.symbolic.conditions import parts_of
+from loco.symbolic.conditions import Relation, parts_of
 from loco.symbolic.periodic import Remainders, remainders
 from loco.symbolic.reasoner import ASSUMPTIONS, Kind
+from loco.symbolic.solving import as_claim
 from loco.types import Type, expressions_in, map_dims
 
+_MAX_COMPARED = 16
 _EFFORT = 2000  # of the prover, on each condition
 
 Stated = tuple[Kind, Condition, Node]
@@ -47,7 +50,7 @@ class Constraint:
     @property
     def condition(self) -> Condition:
         """The claim, or that an assumption which it rests on is broken."""
-        either = negate(self.given) | self.claim  # in this order, it guards a divisor
+        either = _broken(self.given, self.claim) | self.claim  # in this order, it guards a divisor
         return either if isinstance(either, Condition) else self.claim
 
     def __str__(self) -> str:
@@ -56,6 +59,27 @@ class Constraint:
     def as_json(self) -> dict[str, str]:
         """The form in which the command prints it and an annotated model stores it."""
         return {"kind": self.kind, "expr": str(self.condition), "node": self.node.title}
+
+
+def upper_bound(condition: Claim) -> tuple[Symbol, int] | None:
+    """`(n, limit)` if a condition reads `n <= limit`."""
+    if not isinstance(condition, Relation) or condition.operator != ">=":
+        return None
+    rest = condition.expr.constant - condition.expr
+    return (rest, condition.expr.constant) if isinstance(rest, Symbol) else None
+
+
+def _broken(given: Claim, claim: Condition) -> Claim:
+    """Something short that holds wherever an assumption is broken and the claim does not hold."""
+    parts = parts_of(given, "and") if isinstance(given, Condition) else ()
+    bounds = {part: bound for part in parts if (bound := upper_bound(part))}
+    if len(bounds) < 2:
+        return negate(given)
+    needed = [b for part, b in bounds.items() if not _knowing([negate(part)]).decide(claim)]
+    others = negate(all_of(part for part in parts if part not in bounds))
+    if not needed:
+        return others
+    return others | (maximum(*[symbol for symbol, _ in needed]) > min(n for _, n in needed))
 
 
 def input_symbols(graph: Graph) -> dict[Symbol, int]:
@@ -105,7 +129,12 @@ def contract(
         given = all_of(guards)
         doubtful = [attrs.evolve(constraint, given=given) for constraint in doubtful]
     trusted = [Constraint("assumes", c, n) for k, c, n in stated if k == "trusts"]
-    found = [*_with_remainders_merged(sure), *_with_remainders_merged(doubtful), *assumed, *trusted]
+    found = [
+        *_with_remainders_merged(sure),
+        *_joined(_with_remainders_merged(doubtful)),
+        *assumed,
+        *trusted,
+    ]
     return sorted(found, key=lambda constraint: constraint.kind != "requires")
 
 
@@ -148,15 +177,28 @@ def _essential(
 ) -> list[Constraint]:
     """Simplify each constraint by the later ones, and then by the earlier ones."""
     for step in (-1, 1)[: len(constraints)]:
-        facts, kept = _knowing(given, order), []
+        facts, kept = _knowing(given, order), list[Constraint]()
         for constraint in constraints[::step]:
             facts.effort = _EFFORT
             plain = facts.tidy(constraint.claim)
+            if isinstance(plain, Condition) and _is_subsumed(plain, kept):
+                continue
             if isinstance(plain, Condition) and facts.learn(plain):
                 parts = parts_of(plain, "and")[::step]
                 kept += [Constraint(constraint.kind, part, constraint.node) for part in parts]
         constraints = kept[::step]
     return constraints
+
+
+def _is_subsumed(claim: Condition, known: list[Constraint]) -> bool:
+    """Whether `a or empty` follows from some `b or empty`, because `a` follows from `b`."""
+    choices = parts_of(claim, "or")
+    for other in known[-_MAX_COMPARED:] if len(choices) > 1 else ():
+        theirs = parts_of(other.claim, "or")
+        own = [part for part in theirs if part not in choices]
+        if len(own) < len(theirs) and all(_knowing([part]).decide(claim) for part in own):
+            return True
+    return False
 
 
 def _with_remainders_merged(constraints: list[Constraint]) -> list[Constraint]:
@@ -166,13 +208,24 @@ def _with_remainders_merged(constraints: list[Constraint]) -> list[Constraint]:
     for constraint in constraints:
         own = remainders(constraint.claim)
         both = own and own.meet(known.get(own.symbol, own))
-        plain = None if both is None else both.as_range()
+        plain = None if both is None else as_claim(both)
         if both is not None and isinstance(plain, Condition):
             known[both.symbol] = both
             merged[both.symbol] = attrs.evolve(constraint, claim=plain)
         else:
             merged[constraint] = constraint
     return list(merged.values())
+
+
+def _joined(constraints: list[Constraint]) -> list[Constraint]:
+    """One for each node, so that the assumptions which they rest on are spelt out only once."""
+    joined: dict[Node, Constraint] = {}
+    for each in constraints:
+        claim = joined.setdefault(each.node, each).claim & each.claim
+        joined[each.node] = (
+            attrs.evolve(each, claim=claim) if isinstance(claim, Condition) else each
+        )
+    return list(joined.values())
 
 
 def _knowing(claims: Iterable[Claim], order: Iterable[Symbol] = ()) -> Facts:

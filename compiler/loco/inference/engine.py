@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 from loco.errors import Declined, LimitError, LocoError, RuleError, ShapeError
 from loco.inference.contract import input_symbols
 from loco.inference.expansion import Expansion, builder_class
+from loco.inference.lookahead import settled_by_users
 from loco.inference.results import (
     ProtocolError,
     lacks_elements,
@@ -17,6 +18,7 @@ from loco.inference.results import (
 from loco.inference.rule import PROVIDED, ShapeInferenceRule, rule_for, rules_about
 from loco.inference.workspace import Workspace
 from loco.ir import MAX_NESTING, Graph, Literal, Node, Op, Pull, Push, Value
+from loco.ir.interfaces import BranchOp
 from loco.ir.location import culprit
 from loco.symbolic import Dim, ExpressionTooLargeError, Symbol, equal
 from loco.symbolic.naming import spelt_formula
@@ -172,6 +174,8 @@ class Engine:
         try:
             if rule is not None:
                 results = self._by_rule(node, rule)
+                if node.schema.region_names and isinstance(node, BranchOp):
+                    results = settled_by_users(self, node, results)
             elif node.schema.has_expansion and not isinstance(node, Literal):
                 results = self._by_expansion(node)
             else:
@@ -330,7 +334,7 @@ class Engine:
             return
         facts, self._depth = self.context.facts, self._depth + 1
         start, count = facts.time, len(self.context.statements)
-        if self._depth == 1:
+        if self._depth == 1 and node.schema.region_names:
             self._region_runs = {}
         try:
             self.sweep([node])

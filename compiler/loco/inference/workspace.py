@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from loco.errors import Declined
 from loco.inference.context import Context
@@ -53,10 +54,23 @@ class Workspace(Context):
         return value
 
     def producer(self, value: Value) -> Node:
-        node, self.is_reusable = self.original(value).node, False
+        self.depend_on(node := self.original(value).node)
+        return node
+
+    def depend_on(self, node: Node) -> None:
+        """Note that the current answer rests on another node."""
+        self.is_reusable = False
         if self._minting_for is not None:
             self.dependents.setdefault(node, {})[self._minting_for[0]] = None
-        return node
+
+    @contextmanager
+    def assuming_nothing(self) -> Iterator[None]:
+        """A block inside `supposing` in which no assumption is made, nor any answer remembered."""
+        outer, self._may_assume, self.facts.cache = self._may_assume, False, {}
+        try:
+            yield
+        finally:
+            self._may_assume = outer
 
     def sources(self, value: Value) -> list[Value]:
         """The operands of the node that makes a value, as far as they have types."""

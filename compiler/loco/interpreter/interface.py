@@ -10,6 +10,7 @@ from loco.inference import Constraint
 from loco.interpreter.errors import RunError
 from loco.ir import Graph, Pull, Push
 from loco.symbolic import Condition, Facts, Symbol, equal, symbols_of
+from loco.symbolic.solving import nearest_sizes
 from loco.types import Array, DType, Tensor, TensorType
 
 Inputs: TypeAlias = Mapping[Any, Any] | Sequence[Any]
@@ -83,8 +84,12 @@ def check_conditions(
     claims += [(f"{item.node} requires", item.condition) for item in constraints]
     for who, condition in claims:
         if facts.decide(condition) is False:
-            sizes = _sizes(facts, condition.symbols)
-            raise RunError(f"{who} {condition}, which these inputs break{sizes}")
+            every = [each for _, each in claims]
+            known = {
+                s: n for c in every for s in c.symbols if isinstance(n := facts.simplify(s), int)
+            }
+            fault = f"{who} {condition}, which these inputs break{_sizes(facts, condition.symbols)}"
+            raise RunError("; ".join(filter(None, [fault, nearest_sizes(every, condition, known)])))
 
 
 def _sizes(facts: Facts, symbols: Iterable[Symbol]) -> str:

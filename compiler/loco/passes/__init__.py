@@ -11,7 +11,7 @@ from loco.passes.conversion import ConvertTypes, ToFloat16, ToLayout
 from loco.passes.dead_nodes import RemoveDeadNodes
 from loco.passes.duplicates import MergeDuplicates
 from loco.passes.folding import FoldConstants
-from loco.passes.fusions import FoldIntoWeights, RaiseComposites
+from loco.passes.fusions import FoldIntoWeights, RaiseComposites, SimplifyArithmetic
 from loco.passes.lowering import Lower, lower
 from loco.passes.matching import PatternBuilder, matches
 from loco.passes.partitions import InlineCalls, extract, outline, partition
@@ -39,6 +39,7 @@ __all__ = [
     "RemoveDeadBranches",
     "RemoveDeadNodes",
     "RemoveForwards",
+    "SimplifyArithmetic",
     "SimplifyReshapes",
     "SinkDecodes",
     "Target",

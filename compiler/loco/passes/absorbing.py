@@ -182,6 +182,8 @@ def absorb_pad(
     amounts = np.stack([before, after], axis=1)
     if filler or layer.is_same or amounts[:2].any() or amounts.min() < 0:
         return None
+    if not all(b.proves(dim >= 1) for dim in x.shape[2:]):
+        return None  # runtimes convolve the padding of nothing, but not nothing
     total = amounts[2:] + (0 if isinstance(layer.pad, str) else np.array(layer.pad))
     options = _attributes(layer) | {"pad": tuple(map(tuple, total.tolist()))}
     return b.call(c.Conv, x, weights, bias, **options)

@@ -7,6 +7,7 @@ from loco.dialects.canonical.builder import Builder, Operand, Var
 from loco.passes.matching import PatternBuilder, matches
 from loco.rewrite import Pattern
 from loco.symbolic import product
+from loco.types import Array
 
 _CUBIC = 0.044715
 
@@ -114,9 +115,16 @@ def _weight(b: Builder, x: Var, axis: int, weight: Var) -> Var | None:
     return b.reshape(weight, dims) if is_padded and weight.shape[-len(dims) :] == dims else None
 
 
-@matches(lambda b, x, scale: b.like(c.LayerNorm, x, None, None).named("norm") * scale)
-def layer_norm_scale(b: Builder, x: Var, scale: Var, norm: c.LayerNorm) -> Var | None:
-    weight = _weight(b, x, norm.axis, scale)
+def _is_unscaled(ones: Array | None) -> bool:
+    """Some formats have no norm without a scale."""
+    return ones is None or bool((ones == 1).all())
+
+
+@matches(lambda b, x, ones, scale: b.like(c.LayerNorm, x, ones, None).named("norm") * scale)
+def layer_norm_scale(
+    b: Builder, x: Var, ones: Array | None, scale: Var, norm: c.LayerNorm
+) -> Var | None:
+    weight = _weight(b, x, norm.axis, scale) if _is_unscaled(ones) else None
     return None if weight is None else b.layer_norm(x, weight, axis=norm.axis, epsilon=norm.epsilon)
 
 
@@ -130,9 +138,11 @@ def layer_norm_bias(
     return b.layer_norm(x, scale, weight, axis=norm.axis, epsilon=norm.epsilon)
 
 
-@matches(lambda b, x, scale: b.like(c.RMSNorm, x, None).named("norm") * scale)
-def rms_norm_scale(b: Builder, x: Var, scale: Var, norm: c.RMSNorm) -> Var | None:
-    weight = _weight(b, x, norm.axis, scale)
+@matches(lambda b, x, ones, scale: b.like(c.RMSNorm, x, ones).named("norm") * scale)
+def rms_norm_scale(
+    b: Builder, x: Var, ones: Array | None, scale: Var, norm: c.RMSNorm
+) -> Var | None:
+    weight = _weight(b, x, norm.axis, scale) if _is_unscaled(ones) else None
     return None if weight is None else b.rms_norm(x, weight, axis=norm.axis, epsilon=norm.epsilon)
 
 

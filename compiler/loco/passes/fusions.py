@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from loco.dialects.canonical import Attention
 from loco.ir import Node
-from loco.passes import absorbing, attention, composites
+from loco.passes import absorbing, algebra, attention, composites
 from loco.passes.canonicalize import SHORTENING
 from loco.rewrite import PatternPass
 
@@ -27,3 +27,10 @@ class FoldIntoWeights(PatternPass):
 
     def __init__(self) -> None:
         super().__init__("FoldIntoWeights", absorbing.PATTERNS)
+
+
+class SimplifyArithmetic(PatternPass):
+    """Merges constant factors and offsets, and moves factors to where `FoldIntoWeights` works."""
+
+    def __init__(self) -> None:
+        super().__init__("SimplifyArithmetic", algebra.PATTERNS)

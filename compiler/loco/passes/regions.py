@@ -8,7 +8,10 @@ from loco.rewrite import Rewriter
 
 
 def branch_taken(condition: Value, branches: tuple[Graph, Graph], rewriter: Rewriter) -> Graph:
-    """The first branch if the condition always holds, the second if it never does."""
+    """The one branch that every valid run takes. It declines if there is none."""
+    reached = list(filter(rewriter.analysis.is_reached, branches))
+    if len(reached) == 1 and reached[0].outputs:
+        return reached[0]
     flag = rewriter.constant(condition)
     if flag.size != 1:
         raise Declined("a condition has one element")

@@ -45,7 +45,7 @@ class Envelopes:
             excess, merged = self._cheapest_merge(kept)
             if merged is None or (len(kept) <= most and excess > _NEGLIGIBLE):
                 break
-            kept = self.pruned([*kept, merged])
+            kept = self.pruned([merged, *[x for x in kept if not self._covers(merged, x)]])
         return dict(map(split, kept))
 
     def greatest(self, sums: Sums) -> Dim:

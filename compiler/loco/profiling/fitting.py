@@ -5,10 +5,10 @@ import bisect
 from loco.errors import LocoError
 from loco.profiling.plans import MemoryPlan
 from loco.profiling.profile import Profile
-from loco.symbolic import Symbol, substitute
+from loco.symbolic import Symbol, all_of
+from loco.symbolic.solving import accepted_around
 
 _LARGEST = 2**40
-_MAX_TRIED = 4096  # sizes below the limit, for one that the graph accepts
 
 
 def largest_fit(profile: Profile, plan: MemoryPlan, limit: int) -> tuple[str, int | None]:
@@ -23,19 +23,14 @@ def largest_fit(profile: Profile, plan: MemoryPlan, limit: int) -> tuple[str, in
         free = ", ".join(plan.near) or "none"
         raise LocoError(f"fitting needs exactly one free dim, and the model has {free}")
     [name] = plan.near
-    conditions = [*profile.graph.declared, *[c.condition for c in profile.conditions()]]
+    symbol, required = Symbol(name), [each.condition for each in profile.conditions()]
+    valid = all_of(c for c in (*profile.graph.declared, *required) if c.symbols == [symbol])
 
     def exceeds(size: int) -> bool:
         return profile.parameter_bytes + plan.at({name: size})[1] > limit
 
-    def is_valid(size: int) -> bool:
-        sizes = {name: size}
-        divides = (d for c in conditions for d in c.divisors)
-        if any(substitute(divisor, sizes) == 0 for divisor in divides):
-            return False
-        return not any(condition.substitute(sizes) is False for condition in conditions)
-
-    low, high = profile.analysis.bounds(Symbol(name))
-    sizes = range(max(low or 0, 1), (_LARGEST if high is None else high) + 1)
-    fitting = sizes[: bisect.bisect_left(sizes, True, key=exceeds)][::-1]
-    return name, next((n for n in fitting[:_MAX_TRIED] if is_valid(n) and not exceeds(n)), None)
+    sizes = range(max(profile.analysis.bounds(symbol)[0] or 0, 1), _LARGEST)
+    size: int | None = sizes.start + bisect.bisect_left(sizes, True, key=exceeds) - 1
+    while size and (size := accepted_around(valid, size)[0]) and exceeds(size):
+        size -= 1
+    return name, size or None

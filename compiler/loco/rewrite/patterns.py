@@ -50,6 +50,11 @@ class PatternPass(Pass):
     def name(self) -> str:
         return self._name
 
+    @property
+    def patterns(self) -> list[Pattern]:
+        """What it applies, in order."""
+        return [pattern for pattern, _ in self._patterns]
+
     def rewrite(self, rewriter: Rewriter) -> bool:
         with answered_by(rewriter.root, rewriter.type_of):
             return self._rewrite_graph(rewriter.root, rewriter)
@@ -213,7 +218,7 @@ def _classes_of(pattern: Pattern) -> tuple[type, ...]:
         return pattern.ops
     try:
         first = next(iter(inspect.signature(pattern).parameters))
-        classes = options_of(typing.get_type_hints(pattern)[first])
+        classes = options_of(typing.get_type_hints(getattr(pattern, "func", pattern))[first])
     except (KeyError, NameError, StopIteration, TypeError):
         classes = ()
     if not classes or not all(isinstance(c, type) and issubclass(c, Node) for c in classes):
@@ -224,4 +229,4 @@ def _classes_of(pattern: Pattern) -> tuple[type, ...]:
 
 
 def _name_of(pattern: Pattern) -> str:
-    return getattr(pattern, "__name__", repr(pattern))
+    return getattr(getattr(pattern, "func", pattern), "__name__", repr(pattern))

@@ -31,6 +31,7 @@ from loco.shapes.positions import (
     integer_range,
     span_of,
     span_of_difference,
+    span_of_product,
     span_of_sum,
     take,
 )
@@ -67,6 +68,7 @@ __all__ = [
     "slice_length",
     "span_of",
     "span_of_difference",
+    "span_of_product",
     "span_of_sum",
     "split",
     "squeeze",

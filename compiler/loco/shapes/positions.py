@@ -5,6 +5,7 @@ from loco.shapes.axes import Dims
 from loco.shapes.indexing import check_index, gather, range_length
 from loco.symbolic import Dim, Expr, Reasoner, any_of, equal
 from loco.types import DType, TensorType, Type
+from loco.types.dtypes import int64
 
 
 def integer_range(reasoner: Reasoner, dtype: DType, start: Dim, stop: Dim, step: Dim) -> TensorType:
@@ -22,8 +23,29 @@ def span_of(type_: Type) -> tuple[Dim, Dim] | None:
 
 
 def span_of_sum(first: Type, second: Type) -> tuple[Dim, Dim] | None:
-    """The span of a range that one number is added to."""
-    return _shifted(first, second, 1) or _shifted(second, first, 1)
+    """The span of a range plus one number, or plus a range along other axes."""
+    a, b = span_of(first), span_of(second)
+    if a is None or b is None:
+        return _shifted(first, second, 1) or _shifted(second, first, 1)
+    left, right = (getattr(type_, "known_dims", None) for type_ in (first, second))
+    if left is None or right is None:
+        return None
+    is_outer = all(1 in pair for pair in zip(left[::-1], right[::-1], strict=False))
+    return (a[0] + b[0], a[1] + b[1]) if is_outer else None
+
+
+def span_of_product(reasoner: Reasoner, first: Type, second: Type) -> tuple[Dim, Dim] | None:
+    """The span of a range of int64 times a size. In a narrower dtype it might wrap."""
+    for positions, factor in ((first, second), (second, first)):
+        span, number = span_of(positions), _only_item(factor)
+        if span is not None and number is not None and getattr(factor, "dtype", None) is int64:
+            return (span[0] * number, span[1] * number) if reasoner.proves(number >= 0) else None
+    return None
+
+
+def _only_item(type_: Type) -> Dim | None:
+    items = type_.items if isinstance(type_, TensorType) else None
+    return items[0] if items and len(items) == 1 and isinstance(items[0], int | Expr) else None
 
 
 def span_of_difference(first: Type, second: Type) -> tuple[Dim, Dim] | None:
@@ -32,10 +54,9 @@ def span_of_difference(first: Type, second: Type) -> tuple[Dim, Dim] | None:
 
 
 def _shifted(positions: Type, offset: Type, sign: int) -> tuple[Dim, Dim] | None:
-    span, items = span_of(positions), offset.items if isinstance(offset, TensorType) else None
-    if span is None or items is None or len(items) != 1 or not isinstance(items[0], int | Expr):
+    if (span := span_of(positions)) is None or (number := _only_item(offset)) is None:
         return None
-    return span[0] + sign * items[0], span[1] + sign * items[0]
+    return span[0] + sign * number, span[1] + sign * number
 
 
 def check_indices(

@@ -96,6 +96,8 @@ class DimNamer:
             return None
         if not is_symbol_name(text) and self._formula(text) is not None:
             self._spelt[text] = Symbol(text)
+        elif not is_symbol_name(text) and text not in (*_UNNAMED, *self._read):
+            self._read[text] = self._new_symbol(text)
         return self._spelt.get(text, text)
 
     def find(self, name: str) -> Dim:
@@ -124,16 +126,19 @@ class DimNamer:
     def _from_text(self, text: str) -> Dim:
         if is_symbol_name(text):
             return Symbol(text)
-        formula = self._formula(text)
+        formula = self._formula(text, may_be_new=True)
         return self._new_symbol(text) if formula is None else formula
 
-    def _formula(self, text: str) -> Dim | None:
+    def _formula(self, text: str, *, may_be_new: bool = False) -> Dim | None:
         try:
             formula = parse_dim(text)
         except FormatError:
             return None
         is_known = self._plain is None or all(s.name in self._plain for s in symbols_of(formula))
-        return formula if is_known else None
+        is_new = may_be_new and len(symbols_of(formula)) == 1  # `32*h`, but not `batch-size`
+        if is_new and isinstance(formula, Expr):
+            self.reserve([formula])
+        return formula if is_known or is_new else None
 
     def _new_symbol(self, text: str) -> Symbol:
         name = stem = identifier(text)

@@ -8,7 +8,7 @@ from loco.errors import ShapeError
 from loco.symbolic.conditions import Claim, Condition, Junction, Relation, equal, parts_of
 from loco.symbolic.expr import Dim, Expr, Symbol, symbols_of
 from loco.symbolic.facts import Facts
-from loco.symbolic.solving import solved
+from loco.symbolic.solving import has_extremum, solved
 
 MAX_CONDITION_SIZE = 40
 _ORDINARY_SIZES = (1, 1024)
@@ -63,9 +63,13 @@ class Reasoner:
 
     def plainest(self, claim: Claim) -> Claim:
         """The plainest claim that holds in the same valid runs."""
-        tidy = self.facts.tidy(claim)
-        plainer = solved(tidy)
-        return tidy if plainer is tidy else self.facts.reduce(plainer)
+        return self.facts.tidy(self._solved(claim))
+
+    def _solved(self, claim: Claim) -> Claim:
+        """Solving is exact, and much faster than the prover is on nested extrema."""
+        if not isinstance(claim, Condition) or not has_extremum(claim):
+            return claim
+        return solved(claim.map(self.facts.simplify), self.facts)
 
     def proves(self, claim: Claim) -> bool:
         """Whether the claim is known to hold in every valid run."""
@@ -158,9 +162,10 @@ class Reasoner:
 
     def _try_require(self, claim: Claim) -> str:
         """State a requirement, or say what is wrong with it."""
+        claim = self._solved(claim)
         if _is_intricate(claim):  # leaving a requirement out is safe, and it would slow every proof
             return ""
-        reduced = self.plainest(claim)
+        reduced = self.facts.tidy(claim)
         if reduced is True:
             return ""
         # A branch may exist for the very purpose of handling empty inputs.

@@ -53,7 +53,7 @@ def test_options_specialise_and_the_check_seeds_random_ops(noisy, capsys, option
 
 def test_a_failed_check_writes_nothing(noisy, capsys, monkeypatch):
     wrong = parsed(NOISY.replace("Add", "Sub"))
-    monkeypatch.setattr(simplifier, "simplify_graph", lambda graph, listener: wrong)
+    monkeypatch.setattr(simplifier, "simplify_graph", lambda *_: wrong)
     assert simplify(noisy, noisy.with_name("out.onnx"), "--check") == 1
     assert "'y' differs by" in capsys.readouterr().err
     assert list(noisy.parent.iterdir()) == [noisy]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import loco
 from loco import testing
 from loco.cli import main
-from loco.cli.profile import parse_bytes
+from loco.cli.options import parse_bytes
 from loco.interpreter import RunError, run
 from loco.profiling import Profile, largest_fit
 from loco.symbolic import evaluate, parse_dim
@@ -143,8 +143,8 @@ def test_the_command(tmp_path, capsys):
 
 def test_amounts_of_memory_as_people_type_them():
     spellings = ["2GiB", " 2 gib ", "2048MiB", "2Gi", "2_147_483_648", "2147483648 B"]
-    assert set(map(parse_bytes, spellings)) == {2**31}
-    assert parse_bytes("1.5 MB") == 1_500_000
+    assert {parse_bytes(text, "--fit") for text in spellings} == {2**31}
+    assert parse_bytes("1.5 MB", "--fit") == 1_500_000
     for text, reason in (("2G", "could be GB or GiB"), ("1,5GB", "must be a number"), ("", "must")):
         with pytest.raises(loco.FormatError, match=reason):
-            parse_bytes(text)
+            parse_bytes(text, "--fit")

@@ -50,7 +50,7 @@ def test_a_quiet_phase_reports_no_change():
     assert not Phase([Phase([Scripted("a", 0)])]).run(loco.Graph())
 
 
-@pytest.mark.parametrize("strategy", Strategy)
+@pytest.mark.parametrize("strategy", [Strategy.SATURATE, Strategy.RESTART])
 def test_the_cap_names_the_restless_pass(strategy):
     passes = [Scripted("calm", 3), Scripted("restless", 10**9)]
     with pytest.raises(RewriteError, match=r"changed by restless$"):

@@ -261,6 +261,10 @@ class BroadcastingRules(FamilyRule):
         span = shapes.span_of_sum(*map(context.type_with_items, node.operands))
         return self.visit_Binary(node, context).with_items(None, span)
 
+    def visit_EltwiseMul(self, node: EltwiseMul, context: Context) -> Results:
+        span = shapes.span_of_product(context, *map(context.type_with_items, node.operands))
+        return self.visit_Binary(node, context).with_items(None, span)
+
     def visit_EltwiseSub(self, node: EltwiseSub, context: Context) -> Results:
         span = shapes.span_of_difference(*map(context.type_with_items, node.operands))
         return self.visit_Binary(node, context).with_items(None, span)

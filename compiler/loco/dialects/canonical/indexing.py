@@ -15,9 +15,10 @@ from loco.dialects.canonical.base import (
     in_domain,
     sizes_in,
 )
+from loco.dialects.canonical.joining import Stack
 from loco.inference import Analysis, Context, Results
 from loco.ir import Evaluation, Op, Value, op
-from loco.ir.interfaces import SliceOp
+from loco.ir.interfaces import ConcatOp, SliceOp
 from loco.symbolic import Dim, any_of, equal
 from loco.types import Array, TensorType
 
@@ -181,6 +182,7 @@ class IndexingRules(FamilyRule):
         dtype_of(context, INTEGER, node.indices)
         dims, indices = dims_of(context, node.input), dims_of(context, node.indices)
         result = shapes.gather_nd(context, dims, indices, node.batch_dims)
+        check_tuples(context, node.indices, dims[node.batch_dims :], result)
         return TensorType(context.dtype(node.input), result)
 
     def visit_ScatterND(self, node: ScatterND, context: Context) -> Results:
@@ -224,6 +226,19 @@ def _picked(context: Context, node: TakeAlongAxis | PutAlongAxis) -> shapes.Dims
             context.require_of(fits, pick, size, f"the indices outgrow the data on axis {other}")
     shapes.check_indices(context, indices_in(context, node.indices), dims[axis])
     return picks
+
+
+def check_tuples(context: Context, indices: Value, dims: shapes.Dims, result: shapes.Dims) -> None:
+    """Require tuples of indices that were joined from ranges to lie within `dims`."""
+    node, (*outer, depth) = context.producer(indices), context.dims(indices)
+    axis = getattr(node, "axis", None) if isinstance(node, ConcatOp | Stack) else None
+    if depth != 1 and (axis not in (-1, len(outer)) or len(node.operands) != depth):
+        return
+    parts = [indices_in(context, part) for part in ([indices] if depth == 1 else node.operands)]
+    if isinstance(node, Stack) or all((part.known_dims or ())[-1:] == (1,) for part in parts):
+        for part, size in zip(parts, dims, strict=False):
+            if part.span is not None:  # nothing is read for an empty result
+                shapes.check_indices(context, TensorType(part.dtype, result, span=part.span), size)
 
 
 def indices_in(context: Context, operand: Value) -> TensorType:

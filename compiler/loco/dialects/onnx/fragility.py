@@ -19,7 +19,7 @@ from loco.dialects.onnx.ops.reshaping import Reshape, Shape
 from loco.dialects.onnx.ops.scans import Scan, SequenceMap
 from loco.dialects.onnx.ops.selection import TopK
 from loco.dialects.onnx.ops.windows import Windowed
-from loco.inference import flag_of, is_reached, types_of
+from loco.inference import is_reached, types_of
 from loco.ir import walk
 
 _CONTROL_FLOW = If | Loop | Scan | SequenceMap | Call
@@ -67,7 +67,7 @@ def _spread(fragile: list[tuple[Secret, Node, Iterable[Value]]]) -> dict[Node, S
 
 
 def _is_decided(node: Node) -> bool:
-    return isinstance(node, If) and isinstance(flag_of(type_of(node.condition)), int)
+    return isinstance(node, If) and sum(map(is_reached, node.regions)) < 2
 
 
 def _informants(node: Node) -> list[Node]:

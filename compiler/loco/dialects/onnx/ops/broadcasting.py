@@ -119,16 +119,19 @@ class Pow(Binary):
 @op(ONNX)
 class And(Comparison, CommutativeOp):
     combines_by = canonical.LogicalAnd
+    neutral = 1
 
 
 @op(ONNX)
 class Or(Comparison, CommutativeOp):
     combines_by = canonical.LogicalOr
+    neutral = 0
 
 
 @op(ONNX)
 class Xor(Comparison, CommutativeOp):
     combines_by = canonical.NotEqual
+    neutral = 0
 
 
 @op(ONNX)
@@ -271,6 +274,10 @@ class BroadcastingRules(OnnxRule):
 
     def visit_Add(self, node: Add, context: Context) -> Results:
         span = shapes.span_of_sum(*map(context.type_with_items, node.operands))
+        return self.visit_Broadcasting(node, context).with_items(None, span)
+
+    def visit_Mul(self, node: Mul, context: Context) -> Results:
+        span = shapes.span_of_product(context, *map(context.type_with_items, node.operands))
         return self.visit_Broadcasting(node, context).with_items(None, span)
 
     def visit_Sub(self, node: Sub, context: Context) -> Results:

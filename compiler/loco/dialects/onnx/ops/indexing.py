@@ -348,7 +348,9 @@ class IndexingRules(OnnxRule):
         if not 0 <= node.batch_dims <= x.rank:
             raise ShapeError(f"{node.batch_dims} batch dims do not fit rank {x.rank}")
         # onnxruntime shares the tuples out among the batches, and does not compare batch dims.
-        return x.with_dims(_picked(context, x.dims[node.batch_dims :], indices))
+        result = _picked(context, x.dims[node.batch_dims :], indices)
+        canonical.check_tuples(context, node.indices, x.dims[node.batch_dims :], result)
+        return x.with_dims(result)
 
     def visit_TensorScatter(self, node: TensorScatter, context: Context) -> Results:
         cache = context.tensor(node.cache)

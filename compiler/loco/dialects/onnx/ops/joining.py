@@ -33,7 +33,7 @@ from loco.dialects.onnx.ops.base import (
 )
 from loco.inference import Analysis
 from loco.ir.interfaces import BroadcastOp, ConcatOp, PadOp, SliceOp
-from loco.symbolic import all_of, any_of, ceil_div, equal, maximum, total
+from loco.symbolic import all_of, any_of, ceil_div, equal, maximum, minimum, total
 
 
 @op(ONNX)
@@ -224,6 +224,16 @@ def _per_axis(pads: Sequence[Dim], axes: Ints | None, rank: int) -> tuple[list[D
     return before, after
 
 
+def _check_reflections(context: Context, *columns: Sequence[Dim]) -> None:
+    """onnxruntime mirrors only once, and looks only if there is something to fill."""
+    is_empty = any_of(equal(size, 0) for size in columns[-1])
+    for size, before, after, _ in zip(*columns, strict=True):
+        kept = size + minimum(before, 0) + minimum(after, 0)
+        for amount in (before, after):
+            if amount != 0 and not context.proves(fits := (amount < kept) | (amount <= 0)):
+                context.require(fits | is_empty, f"{kept} elements cannot be mirrored by {amount}")
+
+
 class JoiningRules(OnnxRule):
     def visit_Concat(self, node: Concat, context: Context) -> Results:
         dims = concatenated(context, [context.tensor(x) for x in node.inputs], node.axis)
@@ -248,7 +258,11 @@ class JoiningRules(OnnxRule):
         if not is_counted or (axes is None and node.axes is not None):
             return x.with_dims(context.fresh_dims(x.rank))
         pads = (node.pads_attribute or ()) if node.pads is None else context.values(node.pads)
-        return x.with_dims(shapes.pad(context, x.dims, *_per_axis(pads, axes, x.rank)))
+        before, after = _per_axis(pads, axes, x.rank)
+        padded = shapes.pad(context, x.dims, before, after)
+        if node.mode == "reflect":
+            _check_reflections(context, x.dims, before, after, padded)
+        return x.with_dims(padded)
 
     def visit_Tile(self, node: Tile, context: Context) -> Results:
         if context.tensor(node.repeats).static_dims is None:

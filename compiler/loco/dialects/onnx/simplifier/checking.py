@@ -1,8 +1,8 @@
-"""Compares a model with its simplified form in onnxruntime."""
+"""Compares two models in onnxruntime."""
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,21 +10,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import ModelProto, NodeProto, helper
 
-from loco import FormatError, Graph
+from loco import Array, FormatError, Graph, TensorType, bfloat16, float16
 from loco.dialects.onnx.external import folder_of, locate
 from loco.dialects.onnx.model_files import data_files, relocated
 from loco.dialects.onnx.ops.base import ONNX
 from loco.dialects.onnx.simplifier.census import all_nodes
 from loco.dialects.onnx.simplifier.runtime import Runtime, RuntimeFailure
-from loco.dialects.onnx.simplifier.sampling import Sizes, larger_sizes, sample_input, sample_sizes
+from loco.dialects.onnx.simplifier.sampling import Sampler, Sizes
+from loco.inference import types_of
+
+_TOLERANCE = 1e-4
+_STEPS = {float16: 2**-10, bfloat16: 2**-7}
+_HALF_ROUNDINGS = 16  # by which results may drift apart where a model computes in 16 bits
 
 
 class Trial(NamedTuple):
     """One run of both models.
 
     Attributes:
-        refusal: Why the original did not run, if it did not. Then nothing was compared.
-        difference: How the simplified model differs, if it does.
+        refusal: Why the first did not run, if it did not. Then nothing was compared.
+        difference: How the second differs, if it does.
     """
 
     sizes: Sizes
@@ -33,34 +38,49 @@ class Trial(NamedTuple):
 
 
 def compare(
-    original: ModelProto, simplified: ModelProto, graph: Graph, place: Path
+    first: ModelProto,
+    second: ModelProto,
+    graph: Graph,
+    place: Path,
+    *,
+    second_place: Path | None = None,
+    data: Mapping[str, Array] | None = None,
+    tolerance: float | None = None,
 ) -> Iterator[Trial]:
-    """Run both models on made-up inputs at several sizes, with their random ops seeded alike.
+    """Run both models at several sizes, with their random ops seeded alike.
 
     Args:
-        graph: The original's, inferred. It says which sizes are valid.
-        place: The original's folder or path, for the external data of both.
+        graph: The first model's, inferred. It says which sizes are valid.
+        place: The first model's folder or path, for external data.
+        second_place: The same for the second, if it is elsewhere.
+        data: Arrays for some of the inputs. The others are made up.
+        tolerance: By what share of an output's largest element its floats may differ. By default
+            it follows the narrowest float that the first model computes with.
 
     Raises:
-        FormatError: If onnxruntime cannot load the original.
+        FormatError: If onnxruntime cannot load the first model, or the data does not fit it.
     """
-    folder, moved = _real_places(original, place)
-    with (
-        closing(Runtime(folder)) as runtime,
-        relocated(original, moved),
-        relocated(simplified, moved),
-    ):
-        comparison = _Comparison(original, simplified, graph, runtime)
+    sampler = Sampler(graph, {tensor.name for tensor in first.graph.initializer}, data or {})
+    tolerance = _default_tolerance(graph) if tolerance is None else tolerance
+    with closing(Runtime()) as runtime:
+        models = {"first": (first, place), "second": (second, second_place or place)}
+        comparison = _Comparison(models, sampler, runtime, tolerance)
         has_run = False
-        for first, *stand_ins in sample_sizes(graph):
-            trial = comparison.run(first)
+        for wanted, *stand_ins in sampler.sizes():
+            trial = comparison.run(wanted)
             others = map(comparison.run, stand_ins if trial.refusal else ())
             trial = next((other for other in others if not other.refusal), trial)
             has_run |= not trial.refusal
             yield trial
         # The model has a least size that its conditions do not show.
-        larger = map(comparison.run, () if has_run else larger_sizes(graph))
+        larger = map(comparison.run, () if has_run else sampler.larger_sizes())
         yield from itertools.islice((trial for trial in larger if not trial.refusal), 1)
+
+
+def _default_tolerance(graph: Graph) -> float:
+    dtypes = {x.dtype for x in types_of(graph).values() if isinstance(x, TensorType)}
+    steps = [step for dtype, step in _STEPS.items() if dtype in dtypes]
+    return max(_TOLERANCE, _HALF_ROUNDINGS * max(steps, default=0))
 
 
 def _real_places(model: ModelProto, place: Path) -> tuple[Path, dict[str, str]]:
@@ -78,38 +98,45 @@ def _real_places(model: ModelProto, place: Path) -> tuple[Path, dict[str, str]]:
     return folder, {name: file.relative_to(folder).as_posix() for name, file in files.items()}
 
 
-class _Comparison:
-    def __init__(
-        self, original: ModelProto, simplified: ModelProto, graph: Graph, runtime: Runtime
-    ) -> None:
-        self._original, self._simplified, self._runtime = original, simplified, runtime
-        defaults = {tensor.name for tensor in original.graph.initializer}
-        self._pulls = [pull for pull in graph.inputs if pull.name not in defaults]
-        self._random = np.random.default_rng(0)
+class _Comparison(NamedTuple):
+    models: Mapping[str, tuple[ModelProto, Path]]
+    sampler: Sampler
+    runtime: Runtime
+    tolerance: float
 
     def run(self, sizes: Sizes) -> Trial:
-        feeds = {pull.name or "": sample_input(pull, sizes, self._random) for pull in self._pulls}
-        runtime = self._runtime
+        feeds = self.sampler.inputs(sizes)
         try:
-            if "original" not in runtime.loaded:
-                runtime.load("original", _seeded(self._original))
+            self._load("first")
         except RuntimeFailure as error:
             raise FormatError(f"onnxruntime cannot load the original: {error}") from None
         try:
-            expected = runtime.run("original", feeds)
+            expected = self._outputs("first", feeds)
         except RuntimeFailure as error:
-            if any(map(_is_random, all_nodes(self._original))):
-                runtime.loaded.clear()  # their generators are out of step
+            if any(map(_is_random, all_nodes(self.models["first"][0]))):
+                self.runtime.loaded.clear()  # their generators are out of step
             return Trial(sizes, refusal=str(error))
         try:
-            if "simplified" not in runtime.loaded:
-                runtime.load("simplified", _seeded(self._simplified))
-            found = runtime.run("simplified", feeds)
+            self._load("second")
+            found = self._outputs("second", feeds)
         except RuntimeFailure as error:
             return Trial(sizes, difference=f"it fails: {error}")
-        pairs = zip(self._original.graph.output, expected, found, strict=True)
-        faults = [f"{info.name!r} {fault}" for info, a, b in pairs if (fault := _difference(a, b))]
+        faults = [f"{name!r} is no output of it" for name in expected if name not in found]
+        for name in filter(found.__contains__, expected):
+            if fault := _difference(expected[name], found[name], self.tolerance):
+                faults.append(f"{name!r} {fault}")
         return Trial(sizes, difference="; ".join(faults) or None)
+
+    def _load(self, name: str) -> None:
+        if name not in self.runtime.loaded:
+            model, place = self.models[name]
+            folder, moved = _real_places(model, place)
+            with relocated(model, moved):
+                self.runtime.load(name, _seeded(model), folder)
+
+    def _outputs(self, name: str, feeds: dict[str, Array]) -> dict[str, Any]:
+        names = [info.name for info in self.models[name][0].graph.output]
+        return dict(zip(names, self.runtime.run(name, feeds), strict=True))
 
 
 def _seeded(model: ModelProto) -> ModelProto:
@@ -131,24 +158,25 @@ def _is_random(node: NodeProto) -> bool:
     return cls is not None and cls.is_random and not is_inert
 
 
-def _difference(expected: Any, found: Any) -> str | None:
+def _difference(expected: Any, found: Any, tolerance: float) -> str | None:
     """How an output differs: a tensor, a sequence, a map or an absent optional."""
     if expected is None or found is None:
         return None if expected is found else "is absent in only one of them"
     if isinstance(expected, dict):
         if expected.keys() != found.keys():
             return "has other keys"
-        return _difference(*[np.array([m[key] for key in expected]) for m in (expected, found)])
+        old, new = (np.array([m[key] for key in expected]) for m in (expected, found))
+        return _difference(old, new, tolerance)
     if isinstance(expected, list):
         if len(expected) != len(found):
             return f"has {len(found)} elements, not {len(expected)}"
-        return next(filter(None, map(_difference, expected, found)), None)
+        return next(
+            filter(None, map(_difference, expected, found, itertools.repeat(tolerance))), None
+        )
     if (expected.dtype, expected.shape) != (found.dtype, found.shape):
         return f"is {found.dtype}{list(found.shape)}, not {expected.dtype}{list(expected.shape)}"
     if expected.dtype.kind != "f":
         return None if np.array_equal(expected, found) else "has other elements"
-    # A folded function may be rounded otherwise, and later nodes magnify that.
-    tolerance = max(1e-4, 4 * float(np.finfo(expected.dtype).eps))
     scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
     close = np.isclose(found, expected, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
     return None if close.all() else f"differs by up to {np.abs(found - expected)[~close].max():.3g}"

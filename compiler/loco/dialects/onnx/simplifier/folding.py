@@ -1,34 +1,42 @@
 """Constant folding for ONNX, wherever onnxruntime would compute the same."""
 
+import math
 import re
 from collections.abc import Sequence
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto
 
-from loco import Array, Declined, DType, Graph, Literal, Node, ShapeError, TensorType, Value
+from loco import Array, Declined, DType, Graph, Literal, Node, ShapeError, Tensor, TensorType, Value
 from loco.dialects.onnx.ops.base import Initializer
 from loco.dialects.onnx.ops.broadcasting import Pow
+from loco.dialects.onnx.ops.quantization import DequantizeLinear, QuantizeLinear
 from loco.dialects.onnx.ops.reductions import ArgExtreme, ReduceMax, ReduceMin, Reduction
 from loco.dialects.onnx.tensors import StoredTensor
+from loco.interpreter import evaluate
 from loco.ir import walk
+from loco.ir.interfaces import BroadcastOp, ConcatOp, TransposeOp, ViewOp
 from loco.passes import FoldConstants
-from loco.rewrite import Rewriter
+from loco.rewrite import Replacement, Rewriter
 
 _MAX_INLINED_BYTES = 2**16
+_MAX_REQUANTISED = 4096
+_MAX_REQUANTISING_OPS = 6
+_REQUANTISING = (QuantizeLinear, DequantizeLinear, ViewOp, TransposeOp, BroadcastOp, ConcatOp)
 _QUANTISED_OP = re.compile("[Qq]uantize|^Q[A-Z]|Integer|NBits|Bnb4")
 
 
 class FoldOnnxConstants(FoldConstants):
     """Folds into initializers, and leaves external weights where they are.
 
-    All its folds together may grow the graph's constants by 1 MiB or a tenth, whichever is more.
+    All its folds together may grow the graph's constants by `max_growth` bytes, or else by 1 MiB
+    or a tenth, whichever is more.
     Quantised ops stay, since they keep weights small and back ends look for them.
     """
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, max_growth: int | None = None) -> None:
         sizes = [self.stored_bytes(node) for node in walk(graph) if isinstance(node, Literal)]
-        super().__init__(max(2**20, sum(sizes) // 10))
+        super().__init__(max(2**20, sum(sizes) // 10) if max_growth is None else max_growth)
         self._dequantised: set[Value] = set()
 
     def stored_bytes(self, literal: Literal) -> int:
@@ -62,8 +70,7 @@ class FoldOnnxConstants(FoldConstants):
         return super().may_fold(node, rewriter)
 
     def compute(self, node: Node, operands: Sequence[Array], rewriter: Rewriter) -> list[Array]:
-        pairs = zip(node.operands, operands, strict=True)
-        if any(array.nbytes > _MAX_INLINED_BYTES and _is_external(value) for value, array in pairs):
+        if any(map(stays_external, node.operands)):
             raise Declined("it would move weights into the model, which has to stay under 2 GB")
         _check_runtimes_agree(node, operands)
         try:
@@ -72,6 +79,39 @@ class FoldOnnxConstants(FoldConstants):
             if node.schema.has_kernel:
                 raise
             raise Declined("onnxruntime may take data that canonical ops refuse") from None
+
+
+def fold_requantised(node: QuantizeLinear, rewriter: Rewriter) -> Replacement:
+    """A small constant that is dequantised, worked on and quantised again, as a quantised one."""
+    arrays: dict[Value, Array] = {}
+
+    def computed(value: Value, depth: int) -> Array:
+        source, dims = value.node, rewriter.tensor(value).static_dims
+        if dims is None or math.prod(dims) > _MAX_REQUANTISED or not depth:
+            raise Declined("it is no small constant")
+        if isinstance(source, Literal):
+            return rewriter.constant(value)
+        if not isinstance(source, _REQUANTISING) or source in rewriter.frozen:
+            raise Declined("it does more than move elements")
+        if value not in arrays:
+            operands = [computed(x, depth - 1) for x in source.operands]
+            arrays.update(zip(source.results, evaluate(source, operands), strict=True))
+        return arrays[value]
+
+    result = computed(node, _MAX_REQUANTISING_OPS)
+    if not any(isinstance(value.node, DequantizeLinear) for value in arrays):
+        return None  # back ends look for the quantiser of a float weight
+    return rewriter.add(Initializer(Tensor(result, rewriter.tensor(node).dtype)))
+
+
+def stays_external(value: object) -> bool:
+    """Whether a value is a weight in a file of its own, too large to be moved into the model."""
+    is_large = isinstance(value, Literal) and _bytes(value) > _MAX_INLINED_BYTES
+    return is_large and isinstance(value, Value) and _is_external(value)
+
+
+def _bytes(literal: Literal) -> int:
+    return math.prod(literal.tensor.shape) * (literal.tensor.dtype.bits or 64) // 8
 
 
 def _is_external(value: Value) -> bool:

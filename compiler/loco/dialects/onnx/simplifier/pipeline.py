@@ -1,4 +1,4 @@
-"""The passes of the simplifier, and the steps around them."""
+"""The steps of the simplifier, from a model to a smaller one."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,21 +11,17 @@ from loco.dialects.onnx.inference import annotate_as, declare_all
 from loco.dialects.onnx.metadata import declared_in
 from loco.dialects.onnx.ops.control import If
 from loco.dialects.onnx.reader import read_model
-from loco.dialects.onnx.simplifier import targets
-from loco.dialects.onnx.simplifier.captures import RemoveUnusedCaptures
-from loco.dialects.onnx.simplifier.folding import FoldOnnxConstants
+from loco.dialects.onnx.simplifier.functions import call_signatures, simplify_functions
+from loco.dialects.onnx.simplifier.passes import Options, chosen_passes
+from loco.dialects.onnx.simplifier.traces import drop_stack_traces
 from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.writer import write_model
 from loco.inference.queries import answered_by
 from loco.ir import has_effects, walk
 from loco.passes import (
-    Canonicalize,
-    MergeDuplicates,
-    MergeSizes,
     RemoveDeadBranches,
-    RemoveDeadNodes,
 )
-from loco.rewrite import Listener, PatternPass, Phase, Rewriter
+from loco.rewrite import Listener, Phase, Rewriter
 from loco.symbolic import Claim, DimLike
 
 
@@ -36,6 +32,9 @@ def simplify(
     declare: Iterable[Claim | str] = (),
     constant_initializers: bool = False,
     folder: str | os.PathLike[str] | None = None,
+    skip: Iterable[str] = (),
+    max_growth: int | None = None,
+    stack_traces: bool = True,
 ) -> ModelProto:
     """A smaller model that gives the same outputs in every valid run. `model` is not changed.
 
@@ -45,6 +44,10 @@ def simplify(
             result is only for runs that meet them.
         constant_initializers: Treat initializers that are also inputs as constants.
         folder: The model's folder, or its path. Without it, external data is left alone.
+        skip: The names of passes to leave out, such as `"FoldIntoWeights"`.
+        max_growth: By how many bytes folding may enlarge the constants in all. By default it is
+            1 MiB or a tenth of them, whichever is more.
+        stack_traces: Keep the stack traces that exporters put on each node.
 
     Raises:
         ShapeError: If the model is inconsistent.
@@ -53,10 +56,12 @@ def simplify(
         model, inputs=inputs, constant_initializers=constant_initializers, folder=folder
     )
     declare_all(graph, declare)
-    return simplify_graph(graph)
+    return simplify_graph(graph, options=Options(frozenset(skip), max_growth, stack_traces))
 
 
-def simplify_graph(graph: Graph, listener: Listener | None = None) -> ModelProto:
+def simplify_graph(
+    graph: Graph, listener: Listener | None = None, options: Options | None = None
+) -> ModelProto:
     """Simplify a graph from `read_model` in place, and return its model."""
     source: Source = graph.annotations[Source]
     if source.model.training_info or any(map(has_effects, graph.nodes)):
@@ -64,28 +69,23 @@ def simplify_graph(graph: Graph, listener: Listener | None = None) -> ModelProto
             "a model for training cannot be simplified: it updates its initializers, "
             "or refers to tensors by name"
         )
+    options = options or Options()
+    frozen: set[Node] = set()
+    passes = chosen_passes(graph, options, frozen)
     declared, rewriter = graph.declared, Rewriter(graph)
-    if any(isinstance(node, If) for node in walk(graph)):
+    if "Canonicalize" not in options.skip and any(isinstance(node, If) for node in walk(graph)):
         # Only once the dead branches that can go have gone is it clear which stay fragile.
         rewriter.frozen = _fragile_nodes(graph, rewriter, inlining=True)
         Phase([RemoveDeadBranches()], listener=listener).rewrite(rewriter)
     rewriter.frozen = _fragile_nodes(graph, rewriter) | _unranked_outputs(graph, rewriter)
-    passes = [
-        RemoveDeadNodes(),
-        MergeDuplicates(spare=lambda node: _is_quantiser(node) or node in rewriter.frozen),
-        Canonicalize(),
-        PatternPass("FixTargets", targets.PATTERNS),
-        FoldOnnxConstants(graph),
-        MergeSizes(),
-        RemoveUnusedCaptures(),
-    ]
+    frozen.update(rewriter.frozen)
     Phase(passes, listener=listener).rewrite(rewriter)
-    return _written(graph, declared)
-
-
-def _is_quantiser(node: Node) -> bool:
-    """Back ends fuse an op with the quantisers around it, so each op needs its own."""
-    return type(node).__name__.lower().endswith("quantizelinear")
+    signatures = {} if "SimplifyFunctions" in options.skip else call_signatures(graph, rewriter)
+    result = _written(graph, declared)
+    simplify_functions(result, signatures, lambda body: simplify_graph(body, options=options))
+    if not options.stack_traces:
+        drop_stack_traces(result)
+    return result
 
 
 def _fragile_nodes(graph: Graph, rewriter: Rewriter, *, inlining: bool = False) -> set[Node]:

@@ -27,14 +27,13 @@ class RuntimeFailure(Exception):  # noqa: N818 - an outcome of a trial, which th
 class Runtime:
     """Holds sessions by name. After a crash it holds none, and can be used again."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self) -> None:
         self.loaded: set[str] = set()
-        self._folder = folder.absolute()
         self._worker: ProcessPoolExecutor | None = None
 
-    def load(self, name: str, model: ModelProto) -> None:
-        """Make a session, replacing any of that name."""
-        self._call(_load, name, model.SerializeToString(), self._folder)
+    def load(self, name: str, model: ModelProto, folder: Path) -> None:
+        """Make a session, replacing any of that name. `folder` has the external data."""
+        self._call(_load, name, model.SerializeToString(), folder.absolute())
         self.loaded.add(name)
 
     def run(self, name: str, feeds: dict[str, Any]) -> list[Any]:

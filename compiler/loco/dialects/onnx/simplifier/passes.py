@@ -1,0 +1,88 @@
+"""The passes of the simplifier, and the options that choose among them."""
+
+import functools
+from collections.abc import Callable, Container
+from typing import NamedTuple
+
+from loco import FormatError, Graph, Node
+from loco.dialects import canonical as c
+from loco.dialects.onnx.recipes import OLDEST_OPSET, canonical_domain
+from loco.dialects.onnx.simplifier import products, sizes, slices, views
+from loco.dialects.onnx.simplifier.captures import RemoveUnusedCaptures
+from loco.dialects.onnx.simplifier.folding import FoldOnnxConstants, fold_requantised
+from loco.dialects.onnx.simplifier.spelling import in_onnx
+from loco.dialects.onnx.source import Source
+from loco.passes import (
+    Canonicalize,
+    FoldIntoWeights,
+    MergeDuplicates,
+    MergeSizes,
+    RaiseComposites,
+    RemoveDeadNodes,
+    SimplifyArithmetic,
+)
+from loco.rewrite import Pass, Pattern, PatternPass, Replacement
+
+_FIRST_OPSETS = {
+    c.HardSwish: 14,
+    c.LayerNorm: 17,
+    c.Mish: 18,
+    c.Gelu: 20,
+    c.RMSNorm: 23,
+    c.Silu: 24,
+}
+
+
+class Options(NamedTuple):
+    """See `simplify`."""
+
+    skip: frozenset[str] = frozenset()
+    max_growth: int | None = None
+    stack_traces: bool = True
+
+
+def chosen_passes(graph: Graph, options: Options, frozen: Container[Node]) -> list[Pass]:
+    """The passes for a graph from `read_model`. Raises `FormatError` for an unknown name."""
+    imports = graph.annotations[Source].model.opset_import
+    opset = max((x.version for x in imports if not canonical_domain(x.domain)), default=0)
+
+    def shared(step: PatternPass) -> Pass:
+        return PatternPass(
+            step.name, in_onnx(step.patterns if opset >= OLDEST_OPSET else (), opset)
+        )
+
+    def own(*patterns: Callable[..., Replacement]) -> list[Pattern]:
+        return [functools.partial(p, opset=opset) for p in patterns if opset >= OLDEST_OPSET]
+
+    passes = [
+        RemoveDeadNodes(),
+        MergeDuplicates(spare=lambda node: _is_quantiser(node) or node in frozen),
+        Canonicalize(),
+        PatternPass("FixTargets", views.TARGETS),
+        FoldOnnxConstants(graph, options.max_growth),
+        PatternPass("FoldRequantised", [fold_requantised]),
+        MergeSizes(),
+        RemoveUnusedCaptures(),
+        PatternPass(
+            "ShortenChains",
+            [
+                *own(views.view_of_view, sizes.respell_sizes),
+                *views.CHAINS,
+                slices.slice_of_slice,
+            ],
+        ),
+        slices.MergeSlices(opset),
+        shared(RaiseComposites(op for op, first in _FIRST_OPSETS.items() if first <= opset)),
+        shared(SimplifyArithmetic()),
+        shared(FoldIntoWeights()),
+        PatternPass("MakeGemms", own(products.gemm, products.gemm_between_views)),
+    ]
+    names = [*[step.name for step in passes], "SimplifyFunctions"]
+    for name in sorted(options.skip.difference(names)):
+        raise FormatError(f"there is no pass {name!r} to skip; the passes are {', '.join(names)}")
+    return [step for step in passes if step.name not in options.skip]
+
+
+def _is_quantiser(node: Node) -> bool:
+    """Back ends fuse an op with the quantisers around it, so each op needs its own."""
+    return type(node).__name__.lower().endswith("quantizelinear")
