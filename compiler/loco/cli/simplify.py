@@ -110,7 +110,7 @@ def _requirements(unedited: models.Model) -> list[tuple[str, str, str]]:
 
 
 def _print_counts(original: ModelProto, result: ModelProto) -> None:
-    from loco.dialects.onnx.simplifier.census import node_count, op_counts
+    from loco.dialects.onnx.simplifier.statistics import node_count, op_counts
 
     before, after = op_counts(original), op_counts(result)
     names = sorted(before | after, key=lambda name: (after[name] - before[name], name))

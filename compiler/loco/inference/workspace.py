@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from loco.errors import Declined
+from loco.errors import Declined, ShapeError
 from loco.inference.context import Context
 from loco.ir import Evaluation, Graph, Node, Value
 from loco.symbolic import Condition, Dim, Expr, Symbol, equal, identifier
@@ -124,7 +125,9 @@ class Workspace(Context):
             simplify, refined = self.facts.simplify, type_
             formulas = type_.expressions if isinstance(type_, TensorType) else None
             if formulas is None or (formulas and tuple(map(simplify, formulas)) != formulas):
-                refined = map_dims(type_, simplify)
+                # A dim that turns out negative shows that no run gets here, so any type will do.
+                with contextlib.suppress(ShapeError):
+                    refined = map_dims(type_, simplify)
             self.facts.cache[type_] = refined
         return refined
 

@@ -12,7 +12,7 @@ def satisfies_onnx(model: ModelProto) -> bool:
     """Whether it finds no fault. It overlooks those in subgraphs, so each is tried alone."""
     try:
         _check(model)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         return False
     return True
 

@@ -11,7 +11,7 @@ from random_models import feeds, session
 
 import loco
 from loco.dialects.onnx import simplify
-from loco.dialects.onnx.simplifier.census import all_nodes
+from loco.dialects.onnx.simplifier.statistics import all_nodes
 
 INTEGERS = {"zero": 0, "one": 1, "two": 2, "three": 3, "six": 6, "last": -1, "end": 2**63 - 1}
 FLOATS = {"half": 0.5, "fifth": 0.2, "tiny": 1e-5, "unit": 1, "square": 2, "root2": 2**0.5}

@@ -8,7 +8,7 @@ from random_models import feeds, session
 
 import loco
 from loco.dialects.onnx import read_model, simplify
-from loco.dialects.onnx.simplifier.census import all_nodes
+from loco.dialects.onnx.simplifier.statistics import all_nodes
 from loco.interpreter import evaluate
 
 

@@ -14,9 +14,9 @@ from loco import Array, FormatError, Graph, TensorType, bfloat16, float16
 from loco.dialects.onnx.external import folder_of, locate
 from loco.dialects.onnx.model_files import data_files, relocated
 from loco.dialects.onnx.ops.base import ONNX
-from loco.dialects.onnx.simplifier.census import all_nodes
 from loco.dialects.onnx.simplifier.runtime import Runtime, RuntimeFailure
 from loco.dialects.onnx.simplifier.sampling import Sampler, Sizes
+from loco.dialects.onnx.simplifier.statistics import all_nodes
 from loco.inference import types_of
 
 _TOLERANCE = 1e-4

@@ -2,7 +2,7 @@
 
 from onnx import ModelProto
 
-from loco.dialects.onnx.simplifier.census import all_nodes
+from loco.dialects.onnx.simplifier.statistics import all_nodes
 
 _PYTHON_FRAME = ".py("  # as in TorchScript's `model.py(12): forward`
 

@@ -5,7 +5,7 @@ import sys
 import warnings
 from pathlib import Path
 
-import scoreboard
+from tools.conformance import scoreboard
 
 from loco.dialects.onnx import infer_shapes
 

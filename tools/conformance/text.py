@@ -1,11 +1,9 @@
 """Check that every model under a folder survives the text form, and that its dims can be traced.
 
-Usage: python tools/check_text.py FOLDER
+Usage: python -m tools.conformance.text FOLDER
 """
 
-import itertools
 import sys
-import time
 from pathlib import Path
 
 import onnx
@@ -28,24 +26,16 @@ def read(path: Path) -> loco.Graph:
 def check(graph: loco.Graph) -> str:
     inference = loco.apply(*loco.provided_rules())
     inference.check(graph)
-    times = [time.process_time()]
     text = to_text(graph, whole=True)
-    times.append(time.process_time())
     copy = from_text(text)
-    times.append(time.process_time())
     lines = max((len(str(loco.explain(x)).splitlines()) for x in graph.outputs), default=0)
-    times.append(time.process_time())
     assert_same_graph(graph, copy)
     inference.check(copy)
     types = [list(loco.inference.types_of(each).values()) for each in (graph, copy)]
     if types[0] != types[1]:
         raise AssertionError("the copy is inferred differently")
     draw(graph)
-    write, parse, explain = (after - before for before, after in itertools.pairwise(times))
-    return (
-        f"{len(graph):6} nodes, write {write:.3f} s, read {parse:.3f} s, "
-        f"explain {len(graph.outputs)} outputs {explain:.3f} s (at most {lines} lines)"
-    )
+    return f"{len(graph):6} nodes; an explanation has at most {lines} lines"
 
 
 def main(folder: Path) -> int:

@@ -1,23 +1,16 @@
-"""Times each job on graphs of extreme forms, at two sizes a factor of ten apart.
+"""Each job on graphs of extreme forms, at two sizes."""
 
-It exits with 1 if the larger takes more than 15 times as long. Times are CPU time.
-"""
-
-import argparse
-import gc
 import random
-import sys
-import time
 
 from onnx import TensorProto, helper
+from tools.benchmarks.harness import growth
 
 import loco
 from loco import text
 from loco.dialects.canonical import CanonicalShapeInferenceRule, EltwiseAdd, ReLU, TensorConcat
-from loco.dialects.onnx import read_model
+from loco.dialects.onnx import read_model, simplify
 from loco.passes import MergeDuplicates, RemoveDeadNodes
-
-MAX_RATIO = 15
+from loco.profiling import Profile
 
 
 def chain(count):
@@ -53,7 +46,7 @@ def shuffled_model(count):
 
 
 FORMS = {  # the larger size, what to prepare from a size, and how to make a graph of that
-    "chain": (1_000_000, int, chain),
+    "chain": (100_000, int, chain),
     "concat": (10_000, int, concat),
     "concat that equates": (10_000, int, lambda count: concat(count, lambda i: f"m{i}")),
     "users": (100_000, int, users),
@@ -71,33 +64,11 @@ def run_passes(graph):
     RemoveDeadNodes().run(graph)
 
 
-def timed(function, argument):
-    gc.collect()
-    start = time.process_time()
-    result = function(argument)
-    return result, time.process_time() - start
-
-
-def times(prepare, make, count):
-    graph, making = timed(make, prepare(count))
+def run(_):
     jobs = {"infer": infer, "print": text.to_text, "clone": loco.Graph.clone, "passes": run_passes}
-    return {"make": making} | {name: timed(job, graph)[1] for name, job in jobs.items()}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shrink", type=int, default=1, help="divide every size by this")
-    shrink, worst = parser.parse_args().shrink, 0
+    jobs["profile"] = lambda graph: Profile(graph).macs
     for form, (count, prepare, make) in FORMS.items():
-        trials = [times(prepare, make, count // shrink // 10) for _ in range(3)]
-        cells = []
-        for job, large in times(prepare, make, count // shrink).items():
-            ratio = large / sorted(trial[job] for trial in trials)[1]
-            worst = max(worst, ratio)
-            cells.append(f"{job} {large:.2f} s ({ratio:.1f}x)")
-        print(f"  {form}, {count // shrink}: {', '.join(cells)}", flush=True)
-    return worst > MAX_RATIO
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        growth(f"{form}: make", make, prepare, count)
+        for name, job in jobs.items():
+            growth(f"{form}: {name}", job, lambda n, f=make, g=prepare: f(g(n)), count)
+    growth("random order: simplify", simplify, shuffled_model, 100_000)

@@ -1,14 +1,11 @@
-"""Times reading and inference on generated TFLite models of growing size, in CPU time."""
-
-import time
+"""Reading and inferring generated TFLite models, for each operator."""
 
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
+from tools.benchmarks.harness import row, seconds
 
 import loco
 from loco.dialects.tflite import TFLiteShapeInferenceRule, read_model
-
-REPEATS = 3
 
 
 def residual_network(blocks):
@@ -37,21 +34,9 @@ def residual_network(blocks):
     return bytes(builder.Output())
 
 
-def timed(content):
-    start = time.process_time()
-    graph = read_model(content)
-    read = time.process_time()
-    loco.apply(TFLiteShapeInferenceRule()).to(graph)
-    return read - start, time.process_time() - read
-
-
-def main():
-    print(f"{'operators':>10} {'read (ms)':>10} {'infer (ms)':>11}")
-    for blocks in (100, 1000, 10_000):
-        content = residual_network(blocks)
-        read, infer = map(min, zip(*[timed(content) for _ in range(REPEATS)], strict=True))
-        print(f"{3 * blocks:>10} {read * 1e3:>10.1f} {infer * 1e3:>11.1f}")
-
-
-if __name__ == "__main__":
-    main()
+def run(_):
+    infer = loco.apply(TFLiteShapeInferenceRule()).to
+    for count in (300, 30_000):
+        content = residual_network(count // 3)
+        row(f"read {count}", "µs", 1e6 * seconds(read_model, lambda x=content: [x]) / count)
+        row(f"infer {count}", "µs", 1e6 * seconds(infer, lambda x=content: [read_model(x)]) / count)

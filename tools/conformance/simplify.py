@@ -7,7 +7,6 @@ any fault.
 
 import argparse
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ from onnx import TensorProto, helper, numpy_helper
 import loco
 from loco.dialects.onnx import load_model, read_model, simplify, write_model
 from loco.dialects.onnx.model_files import data_files
-from loco.dialects.onnx.simplifier.census import node_count
+from loco.dialects.onnx.simplifier.statistics import node_count
 from loco.inference import provided_rules
 
 
@@ -53,10 +52,9 @@ def faults_in_runs(model, folder):
 
 def faults_of(path, run):
     model = load_model(path)
-    start = time.process_time()
     result = simplify(model, folder=path.parent)
-    seconds, before, after = time.process_time() - start, node_count(model), node_count(result)
-    print(f"{path.name:<24}{before:>7,} ->{after:>7,} nodes{seconds:>7.2f} s", flush=True)
+    before, after = node_count(model), node_count(result)
+    print(f"{path.name:<24}{before:>7,} ->{after:>7,} nodes", flush=True)
     checks = {
         "the writer changes it": write_model(read_model(model)) == model,
         "it has grown": after <= before,

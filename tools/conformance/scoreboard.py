@@ -1,9 +1,8 @@
-#!/usr/bin/env python3
 """Score and time loco beside its peers, on the same ONNX models in the same run.
 
-    scoreboard.py models DIR   real models: verdicts per tensor, CPU time per model
-    scoreboard.py cases DIR    small edge cases: one verdict per case
-    scoreboard.py nodes        the ONNX project's own node tests, output types erased
+    models DIR   real models: verdicts per tensor, CPU time per model
+    cases DIR    small edge cases: one verdict per case
+    nodes        the ONNX project's own node tests, output types erased
 
 Every call starts from a loaded ModelProto and runs in a fresh fork, so no tool profits from
 an earlier model's caches and a hang becomes a result. Times are the best of --repeat forks.
@@ -17,7 +16,6 @@ import json
 import logging
 import math
 import multiprocessing
-import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -26,7 +24,8 @@ from typing import Any
 
 import numpy as np
 import onnx
-import score
+from tools.benchmarks.harness import timed
+from tools.conformance import score
 
 Infer = Callable[[onnx.ModelProto], onnx.ModelProto]
 Case = tuple[str, onnx.ModelProto, score.Truth]
@@ -142,13 +141,11 @@ def attempt(infer: Infer, model: onnx.ModelProto, truth: score.Truth) -> Result:
         gc.collect()
         infer(onnx.parser.parse_model(WARM_UP))
     gc.freeze()
-    start = time.process_time()
     try:
-        annotated = infer(model)
+        annotated, seconds = timed(infer, model)
     except Exception as error:
         diagnosed = type(error).__module__ != "builtins"
         return {"failed": f"{type(error).__name__}: {error}"[:200], "diagnosed": diagnosed}
-    seconds = time.process_time() - start
     runs = [run["tensors"] for run in truth["runs"]]
     verdicts = score.classify(annotated, truth) if runs else {}
     claims = score.annotations(annotated)

@@ -1,21 +1,14 @@
-"""Times the standard passes on graphs of several forms, each at two sizes a factor of ten apart.
+"""The standard passes on graphs of several forms, at two sizes."""
 
-It exits with 1 if the larger graph of any form takes more than 15 times as long.
-"""
-
-import argparse
-import gc
-import sys
-import time
+import functools
 
 import numpy as np
+from tools.benchmarks.harness import growth
 
 import loco
 from loco.dialects import canonical as c
 from loco.passes import standard_passes
 from loco.rewrite import Phase
-
-MAX_RATIO = 15
 
 
 def forwards(graph, x, count):
@@ -73,28 +66,14 @@ def conditions(graph, x, count):
 FORMS = (forwards, reshapes, sinking, constants, fan_out, wide_concat, in_a_branch, conditions)
 
 
-def seconds(form, count):
+def graph_of(form, count):
     graph = loco.Graph()
     graph.output("y", form(graph, graph.input("x", loco.float32, ["n", 4, 4, 4]), count))
-    gc.collect()
-    start = time.process_time()
-    Phase(standard_passes()).run(graph)
-    return time.process_time() - start
+    return graph
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--nodes", type=int, default=10_000, help="the larger size")
-    count = parser.parse_args().nodes
-    worst = 0
+def run(_):
     for form in FORMS:
-        small = sorted(seconds(form, count // 10) for _ in range(3))[1]
-        large = seconds(form, count)
-        worst = max(worst, large / small)
-        each = f"{large / count * 1e6:.0f} us a node"
-        print(f"{form.__name__:<12}{small:>8.3f} s{large:>8.3f} s{large / small:>6.1f}x  {each}")
-    return int(worst > MAX_RATIO)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        growth(
+            form.__name__, Phase(standard_passes()).run, functools.partial(graph_of, form), 10_000
+        )

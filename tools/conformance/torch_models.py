@@ -1,6 +1,6 @@
 """Export models from torchvision, timm and transformers, and hold loco to their outputs.
 
-Usage: python tools/check_torch_models.py [NAME...]
+Usage: python -m tools.conformance.torch_models [NAME...]
 
 Each is exported with dynamic dims, saved, read back, and run at other sizes than the traced ones,
 in the interpreter and as ONNX in onnxruntime. Weights are random, except for those of MiniLM,

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """The long mode of the differential test: random ONNX models against onnxruntime."""
 
 import argparse
@@ -6,7 +5,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "compiler/tests/dialects/onnx"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "compiler/tests/dialects/onnx"))
 
 from differential import outcomes
 

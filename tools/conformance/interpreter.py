@@ -11,7 +11,6 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # befo
 
 import argparse
 import sys
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +20,7 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from tools.benchmarks import harness
 
 import loco
 from loco.dialects.canonical import CANONICAL
@@ -116,12 +116,10 @@ def bundled() -> Iterator[Case]:
 
 def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 3) -> tuple[Any, float]:
     """The function's result, and its best time in milliseconds."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = function(*arguments)
-        times.append(1e3 * (time.process_time() - start))
-    return result, min(times)
+    results, times = zip(
+        *[harness.timed(function, *arguments) for _ in range(repeats)], strict=True
+    )
+    return results[-1], 1e3 * min(times)
 
 
 def check(case: Case) -> list[str]:

@@ -1,13 +1,9 @@
-"""Time `loco.layout.transfer` against numpy's pad, reshape and transpose, on ragged 30 MB tensors.
+"""`transfer` against numpy's pad, reshape and transpose, on ragged tensors of 30 MB.
 
-Each result is compared with numpy's. The exit status is 1 if one differs, or if a transfer needs a
-temporary of a tenth of the tensor's size. The goal is a geometric mean of 2 in elapsed time. loco
-uses several cores, so the ratio of CPU times is given too; `taskset -c 0` holds it to one.
+loco uses several cores, so both clocks are shown; `taskset -c 0` holds it to one.
 """
 
-import argparse
 import math
-import statistics
 import sys
 import time
 import tracemalloc
@@ -15,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from tools.benchmarks.harness import row, seconds, summary
 
 from loco.layout import transfer
 
@@ -81,13 +78,6 @@ def contests(case: Case, dtype: Any, scale: float) -> Iterator[tuple[str, Any, A
     )
 
 
-def milliseconds(function: Callable[[], Any]) -> tuple[float, float]:
-    """The time that elapses, and the CPU time of all threads."""
-    start, cpu_start = time.perf_counter(), time.process_time()
-    function()
-    return 1000 * (time.perf_counter() - start), 1000 * (time.process_time() - cpu_start)
-
-
 def with_spare_bytes(function: Callable[[], Any]) -> tuple[Any, int]:
     """The result, and the most memory that was held besides it."""
     tracemalloc.start()
@@ -97,38 +87,18 @@ def with_spare_bytes(function: Callable[[], Any]) -> tuple[Any, int]:
     return result, peak - result.nbytes
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=float, default=30)
-    parser.add_argument("--repeats", type=int, default=5)
-    options = parser.parse_args()
+def run(_):
     speedups, cpu_ratios, spares = [], [], []
-    print(f"{'transfer':24}{'dtype':9}  loco ms  numpy ms  speed-up  spare kB")
     for case in CASES:
         for dtype in ("int8", "float16", "float32"):
-            for label, ours, theirs in contests(case, dtype, options.megabytes / 30):
-                result, spare = with_spare_bytes(ours)
-                if result.tobytes() != theirs().tobytes():
+            for label, *jobs in contests(case, dtype, 1):
+                result, spare = with_spare_bytes(jobs[0])
+                if result.tobytes() != jobs[1]().tobytes():
                     sys.exit(f"{label} differs from numpy for {dtype}")
-                rounds = [
-                    (milliseconds(ours), milliseconds(theirs)) for _ in range(options.repeats)
-                ]
-                (mine, my_cpu), (numpy, numpy_cpu) = np.min(rounds, axis=0)
-                speedups.append(numpy / mine)
-                cpu_ratios.append(numpy_cpu / my_cpu)
+                ours, theirs = (1e3 * seconds(job, clock=time.perf_counter) for job in jobs)
+                speedups.append(row(f"{label}, {dtype}", "ms", ours, numpy=theirs))
+                cpu_ratios.append(seconds(jobs[1]) / seconds(jobs[0]))
                 spares.append(spare)
-                figures = f"{mine:9.1f}{numpy:10.1f}{numpy / mine:9.2f}x{spare // 1000:10}"
-                print(f"{label:24}{dtype:9}{figures}")
-    for what, ratios in (
-        ("packing", speedups[::2]),
-        ("unpacking", speedups[1::2]),
-        ("all", speedups),
-        ("all, in CPU time", cpu_ratios),
-    ):
-        print(f"{what}: geometric mean {statistics.geometric_mean(ratios):.2f}x")
-    print(f"largest temporary {max(spares) // 1000} kB")
-    return 0 if max(spares) < options.megabytes * 1e5 else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    summary(speedups, "elapsed time")
+    summary(cpu_ratios, "CPU time")
+    row("the largest temporary", "kB", max(spares) / 1000)

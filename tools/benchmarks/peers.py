@@ -84,12 +84,32 @@ def parse_xdsl(source):
     return Parser(context, source).parse_module()
 
 
+def array_code(x, w, relu, count):
+    for _ in range(count // 3):
+        x = relu(x + w) * w
+    return x
+
+
+def trace_loco(count):
+    b = loco.Builder()
+    x, w = b.input("x", loco.float32, ["n", 8]), b.input("w", loco.float32, [8])
+    b.output("y", array_code(x, w, b.relu, count))
+    return b.graph
+
+
+def trace_fx(count):
+    import torch.fx
+
+    return torch.fx.Tracer().trace(lambda x, w: array_code(x, w, torch.relu, count))
+
+
 _BUILDERS = {"loco": build_loco, "fx": build_fx, "onnx_ir": build_onnx_ir, "xdsl": build_xdsl}
 
 HELD_IN_MEMORY = _BUILDERS | {"loco": infer_loco}
 JOBS = {  # for each tool: what to prepare from the count, and what to time on that
     "build": {name: (int, build) for name, build in _BUILDERS.items()},
     "build and infer": {"loco": (int, infer_loco), "onnx_ir": (int, infer_onnx_ir)},
+    "trace array code": {"loco": (int, trace_loco), "fx": (int, trace_fx)},
     "clone": {
         "loco": (build_loco, loco.Graph.clone),
         "fx": (build_fx, copy.deepcopy),

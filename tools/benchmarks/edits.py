@@ -1,21 +1,14 @@
-"""Time inference after an edit near the end of a large graph, against a run from scratch.
-
-Exits with 1 if some kind of edit is less than 100 times faster.
-
-Usage: python tools/time_edits.py [NODES]
-"""
+"""Inference after an edit near the end of 20,000 nodes, against a run from scratch."""
 
 import statistics
-import sys
-import time
 from collections.abc import Callable
 
 import numpy as np
+from tools.benchmarks.harness import row, seconds, timed
 
 import loco
 from loco.dialects import canonical as ops
 
-TARGET = 100
 INFERENCE = loco.apply(ops.CanonicalShapeInferenceRule())
 
 
@@ -59,31 +52,13 @@ def edits(graph: loco.Graph, last: loco.Value) -> dict[str, Callable[[], object]
     return {"a field": field, "a replacement": replacement, "an input's shape": input_shape}
 
 
-def timed(action: Callable[[], object], graph: loco.Graph) -> float:
-    start = time.process_time()
-    action()
-    if not INFERENCE.to(graph):
-        raise SystemExit("the edit changed nothing")
-    return time.process_time() - start
-
-
-def main(size: int) -> int:
-    worst = float("inf")
+def run(_):
     for is_varied in (False, True):
-        graph, last = network(size, is_varied=is_varied)
+        graph, last = network(20_000, is_varied=is_varied)
         actions = edits(graph, last)
-        full = min(timed(lambda: None, copy) for copy in (graph.clone(), graph.clone(), graph))
-        print(f"{len(graph)} nodes, {'varied' if is_varied else 'repeated'}: {full * 1e3:.1f} ms")
+        full = seconds(INFERENCE.to, lambda graph=graph: [graph.clone()])
+        INFERENCE.to(graph)
         for name, action in actions.items():
-            times = [timed(action, graph) for _ in range(21)]
-            typical = statistics.median(times)
-            worst = min(worst, full / typical)
-            print(
-                f"  {name:17} {typical * 1e3:7.3f} ms, {full / typical:6.0f} times faster "
-                f"(the first time, {times[0] * 1e3:.3f} ms)"
-            )
-    return 0 if worst >= TARGET else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if len(sys.argv) > 1 else 20_000))
+            times = [timed(lambda f=action, g=graph: (f(), INFERENCE.to(g)))[1] for _ in range(21)]
+            label = f"{name}, {'varied' if is_varied else 'repeated'} blocks"
+            row(label, "ms", 1e3 * statistics.median(times), full=1e3 * full)

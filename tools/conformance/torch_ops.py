@@ -1,6 +1,6 @@
 """Hold the torch dialect to torch's OpInfo samples and error inputs. It needs torch and expecttest.
 
-Usage: python tools/check_torch_ops.py [REGEX] [--dtypes float32,int64] [--limit N] [--onnx]
+Usage: python -m tools.conformance.torch_ops [REGEX] [--dtypes float32,int64] [--limit N] [--onnx]
 
 REGEX picks OpInfo entries by name. Each sample runs in torch, which reports the ATen calls that it
 makes, both whole and decomposed. Each call of an op that loco covers is then inferred with numbers
@@ -23,7 +23,7 @@ from torch.utils._pytree import tree_map_only
 
 from loco.dialects.torch import class_for
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "compiler/tests/dialects/torch"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "compiler/tests/dialects/torch"))
 from aten_calls import Unsupported, check_call, check_refusal
 
 
