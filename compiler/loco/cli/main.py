@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from loco import GraphError, LocoError, ShapeError
 from loco.cli import compare, convert, draw, explain, infer, opt, profile, show, simplify
 from loco.cli.terminal import printable
+from loco.garbage import collector_paused
 
 _COMMANDS = {
     "infer": infer,
@@ -54,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+@collector_paused  # before the thread that shows progress starts
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):

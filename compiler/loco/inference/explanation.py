@@ -7,9 +7,9 @@ import attrs
 from loco.errors import Declined, LocoError
 from loco.inference.engine import FAILED, Engine
 from loco.inference.origins import Origin, Place, Tracer, mention, upstream_of
+from loco.inference.provenance import numbers_in
 from loco.inference.queries import type_of
 from loco.inference.state import inference_of
-from loco.inference.tagging import numbers_in
 from loco.ir import BUILTIN, Node, Pull, Push, Value
 from loco.symbolic import Symbol
 from loco.types import TensorType, Type

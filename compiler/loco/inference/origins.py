@@ -12,7 +12,7 @@ import attrs
 from loco import ir
 from loco.errors import ShapeError
 from loco.inference.engine import Engine
-from loco.inference.tagging import Part, Slot, Source, clash_sources, numbers_in, result_sources
+from loco.inference.provenance import Part, Slot, Source, clash_sources, numbers_in, result_sources
 from loco.ir import Node, Pull, Value
 from loco.symbolic import Dim, Symbol, symbols_of
 from loco.types import UNKNOWN

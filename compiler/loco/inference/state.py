@@ -24,7 +24,7 @@ class Inference:
     and owes nothing to a fact that was stated after it.
     """
 
-    @collector_paused()
+    @collector_paused
     def __init__(self, graph: Graph, rules: Sequence[ShapeInferenceRule], assume: Assume) -> None:
         self.graph = graph
         self.engine = Engine.for_graph(graph, rules, assume=assume)

@@ -89,7 +89,10 @@ def check_conditions(
                 s: n for c in every for s in c.symbols if isinstance(n := facts.simplify(s), int)
             }
             fault = f"{who} {condition}, which these inputs break{_sizes(facts, condition.symbols)}"
-            raise RunError("; ".join(filter(None, [fault, nearest_sizes(every, condition, known)])))
+            error = RunError(fault)
+            if hint := nearest_sizes(every, condition, known):
+                error.add_note(hint)
+            raise error
 
 
 def _sizes(facts: Facts, symbols: Iterable[Symbol]) -> str:

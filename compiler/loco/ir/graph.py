@@ -31,10 +31,6 @@ N = TypeVar("N", bound=Node)
 T = TypeVar("T")
 
 _INTERFACE = (Pull, Push)
-# A slot's own setter is twice as fast as `set_slot`, and these run for every node.
-_set_graph, _set_operands, _set_position = (
-    vars(Node)[name].__set__ for name in ("graph", "operands", "position")
-)
 
 
 class Graph(Region):
@@ -292,7 +288,7 @@ class Graph(Region):
         """
         nodes = self.nodes
         for node in nodes:
-            _set_graph(node, None)
+            set_slot(node, "graph", None)
             for region in node.regions if node.schema.region_names else ():
                 region.owner = None
         self._members, self._inputs, self._outputs = {}, {}, {}
@@ -312,7 +308,7 @@ class Graph(Region):
         """The nodes that an output or an effect depends on, in order."""
         return traversal.active_nodes(self)
 
-    @collector_paused()
+    @collector_paused
     def clone(self) -> Graph:
         """An independent copy, with nothing inferred. Constants and annotations are shared."""
         copy = Graph(self.name)
@@ -341,9 +337,9 @@ class Graph(Region):
             check_regions(self, node, kept=())
             for region in node.regions:
                 region.owner = node
-        _set_operands(node, operands)
-        _set_graph(node, self)
-        _set_position(node, self._end)
+        set_slot(node, "operands", operands)
+        set_slot(node, "graph", self)
+        set_slot(node, "position", self._end)
         self._end += 1
         self._members[node] = self._sorted = None
         if isinstance(node, _INTERFACE):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 import typing
 from collections.abc import Callable, Iterable, Sequence
-from operator import attrgetter, not_
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, dataclass_transform
 
 import attrs
@@ -83,10 +83,6 @@ class Schema:
         # Both run for every node, and most classes allow a short cut.
         if set(self._roles) <= {"operand"}:
             self.operands, self.signature = self._operand_values, self._class_and_attributes
-        elif self._roles == ["variadic"] and not _has_gaps(self.operand_fields[0].annotation):
-            self.signature = self._class_and_attributes
-        elif "variadic" not in self._roles:
-            self.signature = self._signature_with_optionals
 
     def _names(self, role: Role) -> tuple[str, ...]:
         return tuple(field.name for field in self.fields if field.role == role)
@@ -113,9 +109,6 @@ class Schema:
             for value in self._operand_values(node)
         ]
         return self._class_and_attributes(node), *shape
-
-    def _signature_with_optionals(self, node: Node) -> Any:
-        return self._class_and_attributes(node), *map(not_, self._operand_values(node))
 
     def with_operands(self, node: Node, change: Callable[[Value], Value]) -> dict[str, Any]:
         """The node's operand fields, with each value passed through `change`."""
@@ -162,11 +155,6 @@ def options_of(annotation: Any) -> tuple[Any, ...]:
 
 def _holds(annotation: Any, kind: type) -> bool:
     return any(isinstance(x, type) and issubclass(x, kind) for x in options_of(annotation))
-
-
-def _has_gaps(annotation: Any) -> bool:
-    """Whether a variadic operand may hold None."""
-    return any(type(None) in options_of(arg) for arg in typing.get_args(annotation))
 
 
 def _is_scalar(annotation: Any) -> bool:

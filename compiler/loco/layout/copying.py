@@ -7,7 +7,7 @@ elements that are as wide as the strides allow.
 
 import numpy as np
 
-from loco.layout.cutting import Array, Index, block_shape, cut, fastest_first
+from loco.layout.chunking import Array, Index, block_shape, cut, fastest_first
 from loco.layout.threads import share_out
 
 # These were chosen by timing transfers. They affect nothing but speed.

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loco.errors import LocoError, ShapeError
+from loco.layout.chunking import Array, Index, boxes
 from loco.layout.copying import as_bits, copy
-from loco.layout.cutting import Array, Index, boxes
 from loco.layout.formulas import Plan, plan_transfer, with_options
 from loco.layout.layouts import Layout
 from loco.layout.storage import Storage, storage_of

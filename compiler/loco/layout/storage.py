@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from loco.layout.chunking import Array
 from loco.layout.copying import copy
-from loco.layout.cutting import Array
 from loco.layout.formulas import share_matrices
 from loco.layout.layouts import Layout
 from loco.layout.tiling import Part, Tiling

@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from loco.layout.cutting import Index
+from loco.layout.chunking import Index
 
 _MOST_THREADS = 4  # they all share the memory's bandwidth
 _BYTES_PER_THREAD = 1 << 23  # worth a thread's start, and far more than its scratch memory

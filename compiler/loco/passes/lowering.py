@@ -47,7 +47,7 @@ def lower_fully(graph: Graph, supported: Callable[[Node], bool] | None = None) -
         raise FormatError(f"these ops cannot be lowered to the canonical dialect:{''.join(lines)}")
 
 
-@collector_paused()
+@collector_paused
 def _lower(
     graph: Graph, supported: Callable[[Node], bool] | None, rules: Sequence[ShapeInferenceRule]
 ) -> Lowering:

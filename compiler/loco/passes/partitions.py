@@ -17,7 +17,7 @@ from loco.types import Type, expressions_in, map_dims
 _HOST_FIRST = -1
 
 
-@collector_paused()
+@collector_paused
 def partition(
     graph: Graph, supported: Callable[[Node], bool], *rules: ShapeInferenceRule
 ) -> list[list[Node]]:
@@ -86,7 +86,7 @@ def extract(
     return part.extracted(Analysis(graph, *rules, assume=assume))
 
 
-@collector_paused()
+@collector_paused
 def outline(
     graph: Graph, parts: Iterable[Iterable[Node]], *rules: ShapeInferenceRule, name: str = "part"
 ) -> list[Call]:

@@ -38,7 +38,7 @@ class Profile:
         self._summaries = Summaries(self.analysis)
 
     @functools.cached_property
-    @collector_paused()
+    @collector_paused
     def costs(self) -> dict[Node, Cost]:
         """The cost of each node, with its regions. A branch counts its dearer side."""
         nodes = [node for node in self.graph.nodes if not isinstance(node, (Literal, Pull, Push))]
@@ -78,7 +78,7 @@ class Profile:
         """What the graph requires of its inputs, and what the formulas assume."""
         return self.analysis.conditions()
 
-    @collector_paused()
+    @collector_paused
     def plan(
         self,
         *,

@@ -32,7 +32,7 @@ class Pass(abc.ABC):
     def rewrite(self, rewriter: Rewriter) -> bool:
         """Transform `rewriter.root`, and say whether anything changed."""
 
-    @collector_paused()
+    @collector_paused
     def run(self, graph: Graph, *rules: ShapeInferenceRule) -> bool:
         """Transform a graph, and say whether anything changed.
 

@@ -66,7 +66,7 @@ class _Reader:
         self._functions: dict[str, Function] = {}
         self._vocabulary: Callable[[Any], dict[str, type]] = functools.cache(vocabulary)
 
-    @collector_paused()
+    @collector_paused
     def read(self, text: str) -> Graph:
         statements = self._parse(text)
         with self._at(statements[0].lineno if statements else 1):

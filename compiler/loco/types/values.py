@@ -99,21 +99,30 @@ class TensorType:
         known = _interned.get(key)
         if known is not None:
             return known
-        self: TensorType = object.__new__(_Draft)
-        self.dtype, _, self.domain, self.layout, self.encoding, self.items, self.span = key
+        self, dims = object.__new__(cls), key[1]
         if items is None and span is None:
-            self.plain = self
-            self.known_dims, self.expressions = dims, _ = _checked(key[1], domain)
-            self.static_dims = static = None if self.expressions else cast("Any", dims)
-            self.is_small = static is not None and _is_small(static, dtype)
+            plain, (dims, expressions) = self, _checked(dims, domain)
+            static = None if expressions else cast("Any", dims)
+            is_small = static is not None and _is_small(static, dtype)
         else:
-            self.plain = plain = TensorType(
-                dtype, key[1], domain=domain, layout=layout, encoding=encoding
-            )
-            self.known_dims, self.static_dims = plain.known_dims, plain.static_dims
-            self.is_small = plain.is_small
-            self.expressions = plain.expressions + _expressions((*(items or ()), *(span or ())))
-        self.__class__ = cls
+            plain = TensorType(dtype, dims, domain=domain, layout=layout, encoding=encoding)
+            dims, static, is_small = plain.known_dims, plain.static_dims, plain.is_small
+            expressions = plain.expressions + _expressions((*(items or ()), *(span or ())))
+        fields = {
+            "dtype": dtype,
+            "known_dims": dims,
+            "domain": domain,
+            "layout": layout,
+            "encoding": encoding,
+            "items": items,
+            "span": span,
+            "static_dims": static,
+            "is_small": is_small,
+            "expressions": expressions,
+            "plain": plain,
+        }
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
         return _interned.add(key, self)
 
     @property
@@ -186,13 +195,6 @@ class TensorType:
 
     def __getstate__(self) -> None:
         return None
-
-
-class _Draft(TensorType):
-    """A type while it is being filled in, which is three times as fast as going round the guard."""
-
-    __slots__ = ()
-    __setattr__ = object.__setattr__  # type: ignore[assignment]
 
 
 def _checked(

@@ -115,8 +115,8 @@ def same_elements(context: Context, value: Value) -> Value:
     kinds = (IdentityOp, ViewOp, TransposeOp, BroadcastOp, CastOp)
     while isinstance(node := context.producer(value), kinds) and len(node.results) == 1:
         source = node.operands[0]
-        is_idle = context.type(source) is context.type(value)
-        if isinstance(node, BroadcastOp | CastOp) and not is_idle:
+        is_no_op = context.type(source) is context.type(value)
+        if isinstance(node, BroadcastOp | CastOp) and not is_no_op:
             break
         if context.dtype(source) is not context.dtype(value):
             break

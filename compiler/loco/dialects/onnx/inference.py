@@ -14,7 +14,7 @@ from loco.inference import provided_rules
 from loco.symbolic import Claim, DimLike
 
 
-@collector_paused()
+@collector_paused
 def infer_shapes(
     model: ModelProto,
     *,

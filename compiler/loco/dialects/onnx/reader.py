@@ -13,9 +13,9 @@ from loco import FormatError, Graph, GraphError, Node, Op, Pull, Push, Value
 from loco.dialects.onnx.functions import Functions, bound
 from loco.dialects.onnx.interface import Interface, rank_and_dtype
 from loco.dialects.onnx.metadata import declared_in
+from loco.dialects.onnx.node_builders import NodeBuilder, builder_for, canonical_domain, class_for
 from loco.dialects.onnx.ops.base import Initializer, readable
 from loco.dialects.onnx.ops.control import Call, Custom
-from loco.dialects.onnx.recipes import Recipe, canonical_domain, class_for, recipe_for
 from loco.dialects.onnx.scopes import captured_names, check_text, describe, in_order
 from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.tensors import read_sparse_tensor, read_tensor
@@ -35,7 +35,7 @@ _Kind = tuple[Any, ...]  # op, domain, numbers of inputs and outputs, then each 
 Scope = dict[str, Value | None]
 
 
-@collector_paused()
+@collector_paused
 def read_model(
     model: ModelProto,
     *,
@@ -66,7 +66,7 @@ class _Place(NamedTuple):
 
     opsets: dict[str, int]
     arguments: Mapping[str, AttributeProto] | None  # of the enclosing call
-    recipes: dict[_Kind, Recipe]
+    builders: dict[_Kind, NodeBuilder]
 
 
 class _Reader:
@@ -157,18 +157,18 @@ class _Reader:
 
     def _add_nodes(self, graph: Graph, protos: list[NodeProto], scope: Scope, place: _Place) -> int:
         """Add nodes up to the first that comes before one of its inputs, and say how many."""
-        recipes, load, value_of = place.recipes, graph.load, scope.__getitem__
+        builders, load, value_of = place.builders, graph.load, scope.__getitem__
         for done, proto in enumerate(protos):
             inputs, outputs, attributes = proto.input[:], proto.output[:], proto.attribute[:]
             if place.arguments is not None:
                 attributes = bound(attributes, place.arguments)
             kind = proto.op_type, proto.domain, len(inputs), len(outputs), *map(_bytes, attributes)
             try:
-                recipe = recipes.get(kind) or self._recipe(
+                build = builders.get(kind) or self._builder(
                     kind, graph, proto, attributes, scope, place
                 )
                 node = load(
-                    recipe(*map(value_of, inputs), name=(outputs or [None])[0], source=proto)
+                    build(*map(value_of, inputs), name=(outputs or [None])[0], source=proto)
                 )
             except KeyError:
                 return done
@@ -180,7 +180,7 @@ class _Reader:
                 _define(node, outputs, scope)
         return len(protos)
 
-    def _recipe(
+    def _builder(
         self,
         kind: _Kind,
         graph: Graph,
@@ -188,17 +188,17 @@ class _Reader:
         attributes: list[AttributeProto],
         scope: Scope,
         place: _Place,
-    ) -> Recipe:
-        recipe, cls = recipe_for(proto, attributes, place.opsets, self._folder), class_for(proto)
-        if recipe is None or cls is None:
+    ) -> NodeBuilder:
+        build, cls = builder_for(proto, attributes, place.opsets, self._folder), class_for(proto)
+        if build is None or cls is None:
             return lambda *inputs, **_: self._unknown(
                 graph, proto, attributes, inputs, scope, place
             )
         if cls.schema.region_names:
-            return functools.partial(recipe, **self._regions(cls, attributes, scope, place))
+            return functools.partial(build, **self._regions(cls, attributes, scope, place))
         if sum(map(len, kind[4:])) <= _MAX_REMEMBERED_BYTES:
-            place.recipes[kind] = recipe
-        return recipe
+            place.builders[kind] = build
+        return build
 
     def _regions(
         self, cls: type[Node], attributes: list[AttributeProto], scope: Scope, place: _Place

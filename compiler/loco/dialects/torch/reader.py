@@ -24,7 +24,7 @@ _MUTATIONS = {
 }
 
 
-@collector_paused()
+@collector_paused
 def read_program(source: Any, *, inputs: Shapes | None = None) -> Graph:
     """The graph of a `torch.export` program. Its values keep their names.
 

@@ -44,8 +44,8 @@ class Lowering:
         interface, location = [*graph.inputs, *graph.outputs], graph.location
         new = {value: value for node in graph.nodes for value in node.operands}
         used = new.keys()
-        idle = [v for node in graph.nodes if used.isdisjoint(node.results) for v in node.results]
-        new.update(zip(idle, idle, strict=True))
+        unused = [v for node in graph.nodes if used.isdisjoint(node.results) for v in node.results]
+        new.update(zip(unused, unused, strict=True))
         pending, latest = list(graph.release()[::-1]), new.__getitem__
         try:
             while pending:
@@ -66,7 +66,7 @@ class Lowering:
                     node.schema.rewire(node, lambda value: new.get(value, value))
                     graph.load(node)
             ends = [new.get(end, end).node for end in interface]
-            live = _needed(graph, {*ends, *[new[value].node for value in idle]})
+            live = _needed(graph, {*ends, *[new[value].node for value in unused]})
             if len(live) < len(graph):
                 graph.release()
                 for node in live:

@@ -57,8 +57,8 @@ class ManipulationFunctions(ElementwiseFunctions):
         """Axis `i` of the result is axis `axes[i]` of `x`."""
         order = tuple(axes)
         order = shapes.normalize_axes(order, len(order))
-        is_idle = order == tuple(range(len(order))) and x.tensor.known_dims is not None
-        return x if is_idle and x.ndim == len(order) else self.call(TensorTranspose, x, order)
+        is_no_op = order == tuple(range(len(order))) and x.tensor.known_dims is not None
+        return x if is_no_op and x.ndim == len(order) else self.call(TensorTranspose, x, order)
 
     def moveaxis(self, x: Var, source: Axes, destination: Axes) -> Var:
         """Move some axes, and keep the order of the others."""

@@ -38,7 +38,7 @@ _OPSET_OF_DTYPE = {
 }
 
 
-@collector_paused()
+@collector_paused
 def export(graph: Graph, opset: int | None = None) -> ModelProto:
     """The model for a graph of any ops that lower. The graph is not changed."""
     newest = onnx.defs.onnx_opset_version()

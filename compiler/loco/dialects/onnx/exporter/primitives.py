@@ -111,8 +111,8 @@ def _squeeze(node: c.Squeeze | c.Unsqueeze, out: Emitter) -> str:
 @exports(c.TensorTranspose, *[cls for cls in c.CANONICAL.ops.values() if issubclass(cls, c.Codec)])
 def _transpose(node: c.TensorTranspose | c.Codec, out: Emitter) -> str:
     order = shapes.normalize_axes(node.perm, len(node.perm))
-    is_idle = list(order) == sorted(order)
-    return out.name(node.input) if is_idle else out.add("Transpose", node.input, perm=order)
+    is_no_op = list(order) == sorted(order)
+    return out.name(node.input) if is_no_op else out.add("Transpose", node.input, perm=order)
 
 
 @exports(c.BroadcastTo)

@@ -33,7 +33,7 @@ from loco.dialects.onnx.ops.base import (
 )
 from loco.inference import Analysis
 from loco.ir.interfaces import BroadcastOp, ConcatOp, PadOp, SliceOp
-from loco.symbolic import all_of, any_of, ceil_div, equal, maximum, minimum, total
+from loco.symbolic import all_of, any_of, ceil_div, equal, maximum, minimum, symbols_of, total
 
 
 @op(ONNX)
@@ -229,6 +229,8 @@ def _check_reflections(context: Context, *columns: Sequence[Dim]) -> None:
     is_empty = any_of(equal(size, 0) for size in columns[-1])
     for size, before, after, _ in zip(*columns, strict=True):
         kept = size + minimum(before, 0) + minimum(after, 0)
+        if any(symbol.serial is not None for symbol in symbols_of(kept)):
+            continue  # it would say nothing about the inputs, and be slow to reason with
         for amount in (before, after):
             if amount != 0 and not context.proves(fits := (amount < kept) | (amount <= 0)):
                 context.require(fits | is_empty, f"{kept} elements cannot be mirrored by {amount}")

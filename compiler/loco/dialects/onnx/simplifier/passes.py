@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from loco import FormatError, Graph, Node
 from loco.dialects import canonical as c
-from loco.dialects.onnx.recipes import OLDEST_OPSET, canonical_domain
+from loco.dialects.onnx.node_builders import OLDEST_OPSET, canonical_domain
 from loco.dialects.onnx.simplifier import products, sizes, slices, views
 from loco.dialects.onnx.simplifier.captures import RemoveUnusedCaptures
 from loco.dialects.onnx.simplifier.folding import FoldOnnxConstants, fold_requantised

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from onnx import ModelProto
 
-from loco import Condition, FormatError, Graph, Node, apply
+from loco import Condition, FormatError, Graph, Literal, Node, apply, postorder
 from loco.dialects.onnx.fragility import Secret, secrets
 from loco.dialects.onnx.inference import annotate_as, declare_all
+from loco.dialects.onnx.loading import satisfies_onnx
 from loco.dialects.onnx.metadata import declared_in
 from loco.dialects.onnx.ops.control import If
 from loco.dialects.onnx.reader import read_model
@@ -62,7 +63,7 @@ def simplify(
 def simplify_graph(
     graph: Graph, listener: Listener | None = None, options: Options | None = None
 ) -> ModelProto:
-    """Simplify a graph from `read_model` in place, and return its model."""
+    """The simplified model of a graph from `read_model`, which is used up."""
     source: Source = graph.annotations[Source]
     if source.model.training_info or any(map(has_effects, graph.nodes)):
         raise FormatError(
@@ -70,15 +71,31 @@ def simplify_graph(
             "or refers to tensors by name"
         )
     options = options or Options()
+    spare = graph.clone() if any(node.regions for node in graph.nodes) else None
+    result = _simplified(graph, listener, options)
+    if spare is None or satisfies_onnx(result) or not satisfies_onnx(source.model):
+        return result
+    # ONNX's inference has learnt a size that loco leaves open, and trips over a branch with it.
+    spare.annotate(source)
+    return _simplified(spare, listener, options, keeps_control_flow=True)
+
+
+def _simplified(
+    graph: Graph, listener: Listener | None, options: Options, *, keeps_control_flow: bool = False
+) -> ModelProto:
     frozen: set[Node] = set()
     passes = chosen_passes(graph, options, frozen)
     declared, rewriter = graph.declared, Rewriter(graph)
-    if "Canonicalize" not in options.skip and any(isinstance(node, If) for node in walk(graph)):
+    if keeps_control_flow:
+        owners = [node for node in graph.nodes if node.regions]
+        inner = [x for node in postorder(owners) for region in node.regions for x in walk(region)]
+        frozen.update(x for x in (*postorder(owners), *inner) if not isinstance(x, Literal))
+    elif "Canonicalize" not in options.skip and any(isinstance(node, If) for node in walk(graph)):
         # Only once the dead branches that can go have gone is it clear which stay fragile.
         rewriter.frozen = _fragile_nodes(graph, rewriter, inlining=True)
         Phase([RemoveDeadBranches()], listener=listener).rewrite(rewriter)
-    rewriter.frozen = _fragile_nodes(graph, rewriter) | _unranked_outputs(graph, rewriter)
-    frozen.update(rewriter.frozen)
+    frozen |= _fragile_nodes(graph, rewriter) | _unranked_outputs(graph, rewriter)
+    rewriter.frozen = frozen
     Phase(passes, listener=listener).rewrite(rewriter)
     signatures = {} if "SimplifyFunctions" in options.skip else call_signatures(graph, rewriter)
     result = _written(graph, declared)

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loco import Array, Declined, Literal, Node, Value, int64
-from loco.dialects.onnx.ops.base import OnnxOp
 from loco.dialects.onnx.ops.indexing import Gather, Slice
 from loco.dialects.onnx.ops.joining import Concat
-from loco.dialects.onnx.ops.reshaping import Shape
+from loco.dialects.onnx.ops.reshaping import Shape, View
 from loco.dialects.onnx.simplifier.views import integers
 from loco.interpreter import evaluate
 from loco.ir.interfaces import TransposeOp, ViewOp
@@ -67,10 +66,12 @@ class _Tracer:
 _MOVES = (Concat, Gather, Slice, ViewOp, TransposeOp)
 
 
-def respell_sizes(node: OnnxOp, rewriter: Rewriter, opset: int) -> Replacement:
+def respell_sizes(
+    node: Concat | Gather | Slice | View, rewriter: Rewriter, opset: int
+) -> Replacement:
     """A vector that is picked together from others, as one Concat of runs of their elements."""
-    type_ = rewriter.tensor(node) if isinstance(node, _MOVES) else None
-    if type_ is None or type_.dtype is not int64 or len(type_.static_dims or ()) != 1:
+    type_ = rewriter.tensor(node)
+    if type_.dtype is not int64 or len(type_.static_dims or ()) != 1:
         return None
     tracer = _Tracer(rewriter)
     elements = [tracer.origins[tag] for tag in tracer.tags(node, _MAX_DEPTH)]

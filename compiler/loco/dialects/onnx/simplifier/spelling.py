@@ -9,10 +9,10 @@ from loco.dialects import canonical as c
 from loco.dialects.onnx.exporter.emitter import Emitter, Input
 from loco.dialects.onnx.exporter.registry import writer_for
 from loco.dialects.onnx.exporter.store import Store
+from loco.dialects.onnx.node_builders import builder_for
 from loco.dialects.onnx.ops.base import Initializer
 from loco.dialects.onnx.ops.normalization import BatchNormalization
 from loco.dialects.onnx.ops.products import Gemm
-from loco.dialects.onnx.recipes import recipe_for
 from loco.dialects.onnx.simplifier.folding import stays_external
 from loco.ir import Handle
 from loco.rewrite import Pattern, Rewriter
@@ -86,10 +86,10 @@ class _Speller(Emitter):
     def add_all(self, op_type: str, count: int, *inputs: Input, **attributes: object) -> list[str]:
         outputs = super().add_all(op_type, count, *inputs, **attributes)
         proto = self.proto.node[-1]
-        recipe = recipe_for(proto, proto.attribute, {"": self.opset}, None)
-        if recipe is None:
+        build = builder_for(proto, proto.attribute, {"": self.opset}, None)
+        if build is None:
             raise Declined(f"opset {self.opset} has no {op_type} of this kind")
-        node = self._rewriter.add(recipe(*map(self._values.get, proto.input)))
+        node = self._rewriter.add(build(*map(self._values.get, proto.input)))
         self._values.update(zip(outputs, node.results, strict=True))
         return outputs
 

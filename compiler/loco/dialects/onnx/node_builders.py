@@ -20,7 +20,7 @@ from loco.dialects.onnx.ops.experimental import WITHDRAWN_IN, Experimental
 OLDEST_OPSET = 7
 _NEWEST_OPSET = onnx.defs.onnx_opset_version()
 
-Recipe = Callable[..., Node]
+NodeBuilder = Callable[..., Node]
 """Takes the inputs, then by keyword `source`, any regions, and a single output's `name`."""
 
 
@@ -36,13 +36,13 @@ def class_for(proto: NodeProto) -> type[Node] | None:
     return cls if cls and cls not in (Call, Custom) and issubclass(cls, FromOnnx) else None
 
 
-def recipe_for(
+def builder_for(
     proto: NodeProto,
     attributes: Sequence[AttributeProto],
     opsets: Mapping[str, int],
     folder: Path | None,
-) -> Recipe | None:
-    """The recipe for nodes like this one, or None if no class is sure to mean the same."""
+) -> NodeBuilder | None:
+    """The builder of nodes like this one, or None if no class is sure to mean the same."""
     cls, opset = class_for(proto), opsets.get(canonical_domain(proto.domain))
     if cls is None:
         return None
@@ -70,7 +70,7 @@ def recipe_for(
     return _taking_inputs(functools.partial(cls, **keywords), binding, inputs)
 
 
-def _taking_inputs(build: Recipe, binding: Binding, count: int) -> Recipe:
+def _taking_inputs(build: NodeBuilder, binding: Binding, count: int) -> NodeBuilder:
     """Adapt a constructor to ONNX's flat list of `count` inputs."""
     fixed, absent = binding.fixed, (None,) * (binding.least - count)
 
