@@ -34,7 +34,10 @@ def shipped_dialects() -> list[loco.Dialect]:
     return [
         dialect
         for _, dialect in sorted(loco.Dialect.by_name.items())
-        if any(cls.__module__.startswith("loco.") for cls in dialect.ops.values())
+        if any(
+            cls.__module__.startswith(("loco.dialects.", "loco.ir."))
+            for cls in dialect.ops.values()
+        )
     ]
 
 
