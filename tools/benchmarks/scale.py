@@ -66,7 +66,7 @@ def run_passes(graph):
 
 def run(_):
     jobs = {"infer": infer, "print": text.to_text, "clone": loco.Graph.clone, "passes": run_passes}
-    jobs["profile"] = lambda graph: Profile(graph).macs
+    jobs["profile"] = lambda graph: Profile(graph).plan().arena_bytes
     for form, (count, prepare, make) in FORMS.items():
         growth(f"{form}: make", make, prepare, count)
         for name, job in jobs.items():
