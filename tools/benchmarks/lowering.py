@@ -11,7 +11,10 @@ from loco.profiling import Profile
 
 
 def run(folders):
-    for name, job in {"lower": lower, "profile": lambda graph: Profile(graph).plan().arena_bytes}.items():
+    for name, job in {
+        "lower": lower,
+        "profile": lambda graph: Profile(graph).plan().arena_bytes,
+    }.items():
         costs = [
             1e6 * seconds(job, lambda p=path: [loco.formats.load(p)]) / len(loco.formats.load(path))
             for path in exported(folders)

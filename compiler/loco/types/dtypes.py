@@ -94,8 +94,13 @@ class DType:
         return DType.of, (self.name,)
 
 
+_CONCRETE = frozenset(np.sctypeDict.values())
+
+
 @cache  # numpy works a dtype's name out anew each time
 def _numpy_name(spelling: Any) -> str:
+    if isinstance(spelling, type) and spelling.__module__ == "numpy" and spelling not in _CONCRETE:
+        return ""  # before 2.3, numpy takes `np.floating` for float64
     try:
         numpy = np.dtype(spelling)
     except TypeError:

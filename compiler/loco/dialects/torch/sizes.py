@@ -1,7 +1,6 @@
 """The sizes that an archive stores, in terms of the dims that the user names."""
 
 import ast
-import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,8 +13,8 @@ _MAX_EXPONENT = 16
 _FUNCTIONS: dict[str, Callable[..., Dim]] = {
     "Add": lambda *terms: total(terms),
     "Mul": lambda *factors: product(factors),
-    "Max": lambda *sizes: functools.reduce(maximum, sizes),
-    "Min": lambda *sizes: functools.reduce(minimum, sizes),
+    "Max": maximum,
+    "Min": minimum,
     **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
     **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
 }

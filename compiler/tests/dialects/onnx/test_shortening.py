@@ -230,6 +230,16 @@ CASES = {
         },
         "Add",
     ),
+    **{
+        f"a first state of {fill}": (
+            f"""s = Shape<start = 1, end = 2>(x) t = Concat<axis = 0>(one, s, two)
+                h = ConstantOfShape<value = float[1] {{{fill}}}>(t)
+                a, y = GRU<hidden_size = 2>(x, w, r, , , h)""",
+            {"x": "float[3, 2, 6]", "rank": 3, "weights": {"w": (1, 6, 6), "r": (1, 6, 2)}},
+            "GRU",
+        )
+        for fill in (0, 1)
+    },
     "a requantised constant": (
         """a = DequantizeLinear(q, fifth, z) t = Transpose(a) b = QuantizeLinear(t, half, z)
            c = DequantizeLinear(b, half, z) y = MatMul(x, c)""",
@@ -290,3 +300,9 @@ def test_a_function_is_simplified_for_what_its_calls_share(second, expected):
     model = built(f"p = local.f(x) q = {second} y = local.f(q)", after=FUNCTION)
     model.opset_import.add(domain="local", version=1)
     assert sorted(left(model).split()[:-3]) == sorted(expected.split())
+
+
+def test_a_first_state_of_zeros_is_left_out():
+    body, options, _ = CASES["a first state of 0"]
+    [layer] = simplify(built(body, **options | {"x": "float[3, n, 6]"})).graph.node
+    assert not any(layer.input[3:])

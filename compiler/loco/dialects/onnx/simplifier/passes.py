@@ -7,7 +7,12 @@ from typing import NamedTuple
 from loco import FormatError, Graph, Node
 from loco.dialects import canonical as c
 from loco.dialects.onnx.node_builders import OLDEST_OPSET, canonical_domain
-from loco.dialects.onnx.simplifier import products, sizes, slices, views
+from loco.dialects.onnx.ops.quantization import (
+    DequantizeLinear,
+    DynamicQuantizeLinear,
+    QuantizeLinear,
+)
+from loco.dialects.onnx.simplifier import products, sizes, slices, states, views
 from loco.dialects.onnx.simplifier.captures import RemoveUnusedCaptures
 from loco.dialects.onnx.simplifier.folding import FoldOnnxConstants, fold_requantised
 from loco.dialects.onnx.simplifier.spelling import in_onnx
@@ -71,6 +76,7 @@ def chosen_passes(graph: Graph, options: Options, frozen: Container[Node]) -> li
                 slices.slice_of_slice,
             ],
         ),
+        PatternPass("DropZeroStates", [states.zero_state]),
         slices.MergeSlices(opset),
         shared(RaiseComposites(op for op, first in _FIRST_OPSETS.items() if first <= opset)),
         shared(SimplifyArithmetic()),
@@ -85,4 +91,4 @@ def chosen_passes(graph: Graph, options: Options, frozen: Container[Node]) -> li
 
 def _is_quantiser(node: Node) -> bool:
     """Back ends fuse an op with the quantisers around it, so each op needs its own."""
-    return type(node).__name__.lower().endswith("quantizelinear")
+    return isinstance(node, QuantizeLinear | DequantizeLinear | DynamicQuantizeLinear)
