@@ -87,7 +87,9 @@ def hoist_factor(node: ElementwiseOp, rewriter: Rewriter) -> Replacement:
 
 
 def _with_operand(node: Node, old: Value, new: Value, rewriter: Rewriter) -> Value:
-    return rewriter.add(copy_node(node, lambda value: new if value is old else value)).results[0]
+    copy = rewriter.add(copy_node(node, lambda value: new if value is old else value))
+    copy.name = copy.results[0].name = None  # it holds other numbers than the name stood for
+    return copy.results[0]
 
 
 def _meaning(node: Node, rewriter: Rewriter) -> type[Node]:

@@ -36,7 +36,10 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
     write_declared(graph, source.model)
     found, told = secrets(graph), original or source.proto
     regions = [r for node in walk(graph) if node.schema.region_names for r in node.regions]
-    if all(is_reached(region) and region.owner not in found for region in regions):
+    is_disputed = max(found.values(), default=Secret.NOTHING) >= Secret.SIZES
+    if not regions or (
+        not is_disputed and all(is_reached(r) and r.owner not in found for r in regions)
+    ):
         _Annotator(graph, told, found).annotate(graph, source.proto)
         return
     # ONNX can derive sizes from a rank, so ask it. If need be, tell it nothing new at all.

@@ -21,6 +21,7 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(22150, id="ONNX refuses an original that the runtime loads"),
         pytest.param(23635, id="a pool of known channels has an empty result"),
         pytest.param(40374, id="ONNX learns a size that loco leaves open"),
+        pytest.param(25512, id="ONNX decides a branch from a size that loco disputes"),
         pytest.param(26704, id="a later fact makes an earlier dim negative"),
         pytest.param(30563, id="ONNX raises a ValueError on an untyped value"),
     ],

@@ -121,18 +121,38 @@ class _Comparison(NamedTuple):
             found = self._outputs("second", feeds)
         except RuntimeFailure as error:
             return Trial(sizes, difference=f"it fails: {error}")
+        faults = self._faults(expected, found)
+        if faults and (own := self._rounding(feeds)):
+            faults += f" (the model magnifies rounding: with onnxruntime's optimisations on, {own})"
+        return Trial(sizes, difference=faults or None)
+
+    def _faults(self, expected: Mapping[str, Any], found: Mapping[str, Any]) -> str:
         faults = [f"{name!r} is no output of it" for name in expected if name not in found]
         for name in filter(found.__contains__, expected):
             if fault := _difference(expected[name], found[name], self.tolerance):
                 faults.append(f"{name!r} {fault}")
-        return Trial(sizes, difference="; ".join(faults) or None)
+        return "; ".join(faults)
 
-    def _load(self, name: str) -> None:
+    def _rounding(self, feeds: dict[str, Array]) -> str:
+        """How the first model differs from itself, once the runtime fuses its ops."""
+        runs = []
+        try:
+            for optimise in (False, True):
+                self.runtime.loaded.clear()  # so that random ops start anew
+                self._load("first", optimise=optimise)
+                runs.append(self._outputs("first", feeds))
+        except RuntimeFailure:
+            return ""
+        finally:
+            self.runtime.loaded.clear()
+        return self._faults(*runs)
+
+    def _load(self, name: str, *, optimise: bool = False) -> None:
         if name not in self.runtime.loaded:
             model, place = self.models[name]
             folder, moved = _real_places(model, place)
             with relocated(model, moved):
-                self.runtime.load(name, _seeded(model), folder)
+                self.runtime.load(name, _seeded(model), folder, optimise=optimise)
 
     def _outputs(self, name: str, feeds: dict[str, Array]) -> dict[str, Any]:
         names = [info.name for info in self.models[name][0].graph.output]

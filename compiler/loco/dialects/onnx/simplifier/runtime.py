@@ -31,9 +31,9 @@ class Runtime:
         self.loaded: set[str] = set()
         self._worker: ProcessPoolExecutor | None = None
 
-    def load(self, name: str, model: ModelProto, folder: Path) -> None:
+    def load(self, name: str, model: ModelProto, folder: Path, *, optimise: bool = False) -> None:
         """Make a session, replacing any of that name. `folder` has the external data."""
-        self._call(_load, name, model.SerializeToString(), folder.absolute())
+        self._call(_load, name, model.SerializeToString(), folder.absolute(), optimise)
         self.loaded.add(name)
 
     def run(self, name: str, feeds: dict[str, Any]) -> list[Any]:
@@ -65,11 +65,12 @@ def _guarded(function: Any, *arguments: Any) -> Any:
         raise RuntimeFailure(str(error).strip()) from None
 
 
-def _load(name: str, content: bytes, folder: Path) -> None:
+def _load(name: str, content: bytes, folder: Path, optimise: bool) -> None:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     # Fusions depend on the graph's form and round differently, which would blur the comparison.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", str(folder)
     )

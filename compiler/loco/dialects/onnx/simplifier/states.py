@@ -13,7 +13,7 @@ def zero_state(node: Recurrent, rewriter: Rewriter) -> Replacement:
     if not zeros:
         return None
     new = rewriter.add_edited(node, **dict.fromkeys(zeros))
-    return new if all(map(rewriter.can_replace, node.results, new.results)) else None
+    return new.results if all(map(rewriter.can_replace, node.results, new.results)) else None
 
 
 def _is_zero(value: Value, rewriter: Rewriter) -> bool:

@@ -94,7 +94,7 @@ def view_of_gather(node: Unsqueeze, rewriter: Rewriter) -> Replacement:
     if not isinstance(inner.indices, Literal) or rewriter.dims(inner.indices):
         return None
     index = integers([int(rewriter.constant(inner.indices))], rewriter)
-    new = rewriter.add_edited(inner, indices=index)
+    new = rewriter.add_edited(inner, indices=index, name=None)
     return rewriter.if_it_fits(node, new) if rewriter.same_dims(node, new) else None
 
 
@@ -108,7 +108,7 @@ def stack_as_concat(node: Concat, rewriter: Rewriter) -> Replacement:
     is_stack = rewriter.dims(node)[axis] == len(parts) == len(sources)
     if not is_stack or any(rewriter.dims(source) != dims for source in sources):
         return None
-    return reshaped(rewriter.add_edited(node, inputs=sources, axis=axis), node, rewriter)
+    return reshaped(rewriter.add_edited(node, inputs=sources, axis=axis, name=None), node, rewriter)
 
 
 def broadcast_view(node: Binary, rewriter: Rewriter) -> Replacement:
