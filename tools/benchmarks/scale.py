@@ -66,9 +66,9 @@ def run_passes(graph):
 
 def run(_):
     jobs = {"infer": infer, "print": text.to_text, "clone": loco.Graph.clone, "passes": run_passes}
-    jobs["profile"] = lambda graph: Profile(graph).plan().arena_bytes
     for form, (count, prepare, make) in FORMS.items():
         growth(f"{form}: make", make, prepare, count)
         for name, job in jobs.items():
             growth(f"{form}: {name}", job, lambda n, f=make, g=prepare: f(g(n)), count)
+    growth("chain: profile", lambda graph: Profile(graph).plan().arena_bytes, chain, 100_000)
     growth("random order: simplify", simplify, shuffled_model, 100_000)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loco.errors import LocoError
+from loco.errors import LimitError, LocoError
 from loco.inference import Analysis, ShapeInferenceRule
 from loco.interpreter import RunError
 from loco.interpreter.interface import Inputs
@@ -25,6 +25,7 @@ from loco.symbolic import Dim, Expr, Symbol, ceil_div, maximum, symbols_of
 from loco.symbolic.expr import linear_combination
 from loco.types import Array, Type
 
+MAX_SYMBOLS = 1000  # an offset may be a sum of them all, so the work grows with their square
 _MAX_TERMS = 8  # of the formula for the arena
 _MANY = 600  # buffers, for which only the order with the lowest peak is placed
 
@@ -68,8 +69,10 @@ class MemoryPlan:
         self._alignment = alignment
         distinct = set(activations.sizes.values())
         self._aligned = {size: ceil_div(size, alignment) * alignment for size in distinct}
-        point = usual_point(analysis, distinct, near)
         self._symbols = sorted({s for size in distinct for s in symbols_of(size)}, key=str)
+        if len(self._symbols) > MAX_SYMBOLS:
+            raise LimitError(f"a memory plan may depend on {MAX_SYMBOLS} dims; fix some of them")
+        point = usual_point(analysis, distinct, near)
         self.near = {symbol.name: point[symbol] for symbol in self._symbols}
         # A buffer that is empty here still needs its place among the others.
         room = {

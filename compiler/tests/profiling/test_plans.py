@@ -148,3 +148,10 @@ def test_amounts_of_memory_as_people_type_them():
     for text, reason in (("2G", "could be GB or GiB"), ("1,5GB", "must be a number"), ("", "must")):
         with pytest.raises(loco.FormatError, match=reason):
             parse_bytes(text, "--fit")
+
+
+def test_a_plan_in_too_many_dims_is_refused():
+    b = loco.Builder()
+    b.output("y", b.concat([b.input(f"x{i}", loco.float32, [f"n{i}"]) for i in range(1001)]))
+    with pytest.raises(loco.LimitError, match="1000 dims"):
+        Profile(b.graph).plan()
