@@ -192,9 +192,9 @@ def _essential(
 
 def _is_subsumed(claim: Condition, known: list[Constraint]) -> bool:
     """Whether `a or empty` follows from some `b or empty`, because `a` follows from `b`."""
-    choices = parts_of(claim, "or")
-    for other in known[-_MAX_COMPARED:] if len(choices) > 1 else ():
-        theirs = parts_of(other.claim, "or")
+    choices, symbols = parts_of(claim, "or"), set(claim.symbols)
+    recent = [other.claim for other in known[-_MAX_COMPARED:] if len(choices) > 1]
+    for theirs in [parts_of(other, "or") for other in recent if symbols.issuperset(other.symbols)]:
         own = [part for part in theirs if part not in choices]
         if len(own) < len(theirs) and all(_knowing([part]).decide(claim) for part in own):
             return True
