@@ -15,14 +15,12 @@ from loco.dialects.tflite.ops import BlockConst, Const, Custom, QuantizedInput, 
 from loco.dialects.tflite.ops.base import TFLiteNode
 from loco.dialects.tflite.quantization import quantization_of
 from loco.dialects.tflite.tensors import ResultInfos, StoredTensor, TensorInfo
-from loco.garbage import collector_paused
 from loco.ir import MAX_NESTING
 from loco.symbolic import DimLike
 
 MAX_COPIED_ITEMS = 1_000_000
 
 
-@collector_paused
 def read_model(
     source: bytes | os.PathLike[str] | str,
     *,
