@@ -55,7 +55,7 @@ def _share(text: str) -> float:
 
 def run(arguments: argparse.Namespace) -> int:
     with Progress("reading") as progress:
-        first = models.read(arguments).reread(assume=True)
+        first = models.read(argparse.Namespace(**vars(arguments) | {"assume": True}))
         second = models.read(
             argparse.Namespace(**vars(arguments) | {"model": arguments.other, "dim": []})
         )

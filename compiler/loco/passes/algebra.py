@@ -99,8 +99,7 @@ def _meaning(node: Node, rewriter: Rewriter) -> type[Node]:
 def _path_to_weights(value: Value, rewriter: Rewriter, steps: int) -> list[Value]:
     """Values that nothing else reads, each linear in the one before. The first has weights."""
     node = value.node
-    is_private = rewriter.rewiring(rewriter.graph).has_one_user(node) and len(node.results) == 1
-    if not steps or not is_private or node in rewriter.frozen or not node.operands:
+    if not steps or not rewriter.is_private(node) or len(node.results) != 1 or not node.operands:
         return []
     if len(set(node.operands)) < len(node.operands):
         return []

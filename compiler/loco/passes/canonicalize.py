@@ -125,8 +125,8 @@ def _no_op_broadcast(node: BroadcastOp, rewriter: Rewriter) -> Replacement:
 
 
 def _no_op_slice(node: SliceOp, rewriter: Rewriter) -> Replacement:
-    keeps_order = node.keeps_order(rewriter.analysis)
-    return _if_same_dims(node, _data(node, rewriter), rewriter) if keeps_order else None
+    is_forward = node.keeps_order(rewriter.analysis)
+    return _if_same_dims(node, _data(node, rewriter), rewriter) if is_forward else None
 
 
 def _no_op_pad(node: PadOp, rewriter: Rewriter) -> Replacement:
@@ -140,10 +140,16 @@ def _no_op_cast(node: CastOp, rewriter: Rewriter) -> Replacement:
     return _instead(node, data, rewriter) if is_same else None
 
 
+def keeps_order(node: TransposeOp, rewriter: Rewriter) -> bool:
+    """Whether a transpose moves only axes of one element."""
+    dims = rewriter.dims(node.operands[0])
+    moved = [axis for axis in _permutation(node, rewriter) if dims[axis] != 1]
+    return moved == sorted(moved)
+
+
 def _transpose(node: TransposeOp, rewriter: Rewriter) -> Replacement:
     data, order = _data(node, rewriter), _permutation(node, rewriter)
-    moved = [axis for axis in order if rewriter.dims(data)[axis] != 1]
-    if moved == sorted(moved) and (same := _if_same_dims(node, data, rewriter)):
+    if keeps_order(node, rewriter) and (same := _if_same_dims(node, data, rewriter)):
         return same
     first = data.node
     if not isinstance(first, TransposeOp) or not _is(data, TransposeOp, rewriter):
@@ -201,7 +207,7 @@ def _joins_alike(inner: ConcatOp, axis: int, rank: int, rewriter: Rewriter) -> b
         return False
     is_ranked = all(len(rewriter.tensor(x).known_dims or ()) == rank for x in inner.operands)
     is_short = len(inner.operands) <= _MAX_PARTS_MOVED
-    return is_ranked and is_short and rewriter.rewiring(rewriter.graph).has_one_user(inner)
+    return is_ranked and is_short and rewriter.is_private(inner)
 
 
 SHORTENING: list[Pattern] = [_no_op_view, _view_of_view, _no_op_broadcast, _no_op_cast, _transpose]

@@ -151,6 +151,10 @@ class Rewriter:
             self._rewirings[graph] = Rewiring(graph)
         return self._rewirings[graph]
 
+    def is_private(self, node: Node) -> bool:
+        """Whether a node may go with its one user: nothing else reads it, and it is not frozen."""
+        return node not in self.frozen and self.rewiring(self.graph).has_one_user(node)
+
     def can_replace(self, old: Value, new: Value) -> bool:
         """Whether `new` is consistent and provably has the type of `old`, as `replace` demands."""
         try:

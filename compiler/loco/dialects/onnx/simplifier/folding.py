@@ -106,12 +106,11 @@ def fold_requantised(node: QuantizeLinear, rewriter: Rewriter) -> Replacement:
 
 def stays_external(value: object) -> bool:
     """Whether a value is a weight in a file of its own, too large to be moved into the model."""
-    is_large = isinstance(value, Literal) and _bytes(value) > _MAX_INLINED_BYTES
-    return is_large and isinstance(value, Value) and _is_external(value)
-
-
-def _bytes(literal: Literal) -> int:
-    return math.prod(literal.tensor.shape) * (literal.tensor.dtype.bits or 64) // 8
+    return (
+        isinstance(value, Literal)
+        and _is_external(value)
+        and value.tensor.nbytes > _MAX_INLINED_BYTES
+    )
 
 
 def _is_external(value: Value) -> bool:

@@ -1,10 +1,10 @@
 """The passes of the simplifier, and the options that choose among them."""
 
 import functools
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from typing import NamedTuple
 
-from loco import FormatError, Graph, Node
+from loco import FormatError, Node
 from loco.dialects import canonical as c
 from loco.dialects.onnx.node_builders import OLDEST_OPSET, canonical_domain
 from loco.dialects.onnx.ops.quantization import (
@@ -26,7 +26,7 @@ from loco.passes import (
     RemoveDeadNodes,
     SimplifyArithmetic,
 )
-from loco.rewrite import Pass, Pattern, PatternPass, Replacement
+from loco.rewrite import Pass, Pattern, PatternPass, Replacement, Rewriter
 
 _FIRST_OPSETS = {
     c.HardSwish: 14,
@@ -46,8 +46,9 @@ class Options(NamedTuple):
     stack_traces: bool = True
 
 
-def chosen_passes(graph: Graph, options: Options, frozen: Container[Node]) -> list[Pass]:
+def chosen_passes(rewriter: Rewriter, options: Options) -> list[Pass]:
     """The passes for a graph from `read_model`. Raises `FormatError` for an unknown name."""
+    graph = rewriter.root
     imports = graph.annotations[Source].model.opset_import
     opset = max((x.version for x in imports if not canonical_domain(x.domain)), default=0)
 
@@ -61,7 +62,7 @@ def chosen_passes(graph: Graph, options: Options, frozen: Container[Node]) -> li
 
     passes = [
         RemoveDeadNodes(),
-        MergeDuplicates(spare=lambda node: _is_quantiser(node) or node in frozen),
+        MergeDuplicates(spare=lambda node: _is_quantiser(node) or node in rewriter.frozen),
         Canonicalize(),
         PatternPass("FixTargets", views.TARGETS),
         FoldOnnxConstants(graph, options.max_growth),

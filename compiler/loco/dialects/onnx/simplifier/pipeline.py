@@ -19,9 +19,7 @@ from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.writer import write_model
 from loco.inference.queries import answered_by
 from loco.ir import has_effects, walk
-from loco.passes import (
-    RemoveDeadBranches,
-)
+from loco.passes import RemoveDeadBranches
 from loco.rewrite import Listener, Phase, Rewriter
 from loco.symbolic import Claim, DimLike
 
@@ -83,19 +81,17 @@ def simplify_graph(
 def _simplified(
     graph: Graph, listener: Listener | None, options: Options, *, keeps_control_flow: bool = False
 ) -> ModelProto:
-    frozen: set[Node] = set()
-    passes = chosen_passes(graph, options, frozen)
     declared, rewriter = graph.declared, Rewriter(graph)
+    passes, kept = chosen_passes(rewriter, options), set[Node]()
     if keeps_control_flow:
-        owners = [node for node in graph.nodes if node.regions]
-        inner = [x for node in postorder(owners) for region in node.regions for x in walk(region)]
-        frozen.update(x for x in (*postorder(owners), *inner) if not isinstance(x, Literal))
+        needed = list(postorder([node for node in graph.nodes if node.regions]))
+        inner = [x for node in needed for region in node.regions for x in walk(region)]
+        kept = {node for node in (*needed, *inner) if not isinstance(node, Literal)}
     elif "Canonicalize" not in options.skip and any(isinstance(node, If) for node in walk(graph)):
         # Only once the dead branches that can go have gone is it clear which stay fragile.
         rewriter.frozen = _fragile_nodes(graph, rewriter, inlining=True)
         Phase([RemoveDeadBranches()], listener=listener).rewrite(rewriter)
-    frozen |= _fragile_nodes(graph, rewriter) | _unranked_outputs(graph, rewriter)
-    rewriter.frozen = frozen
+    rewriter.frozen = kept | _fragile_nodes(graph, rewriter) | _unranked_outputs(graph, rewriter)
     Phase(passes, listener=listener).rewrite(rewriter)
     signatures = {} if "SimplifyFunctions" in options.skip else call_signatures(graph, rewriter)
     result = _written(graph, declared)

@@ -4,7 +4,7 @@ from loco import Value, float16, float32, float64
 from loco.dialects.onnx.ops.broadcasting import Add
 from loco.dialects.onnx.ops.products import Gemm, MatMul
 from loco.dialects.onnx.ops.reshaping import Reshape
-from loco.dialects.onnx.simplifier.views import integers, is_private, reshaped
+from loco.dialects.onnx.simplifier.views import integers, reshaped
 from loco.ir.interfaces import ViewOp
 from loco.rewrite import Replacement, Rewriter
 
@@ -13,7 +13,7 @@ def _layer(value: Value, rewriter: Rewriter) -> tuple[MatMul, Value] | None:
     """The product with a matrix and the bias along its columns that a value is the sum of."""
     node = value.node
     for product, bias in (node.operands, node.operands[::-1]) if isinstance(node, Add) else ():
-        if isinstance(product, MatMul) and is_private(product, rewriter):
+        if isinstance(product, MatMul) and rewriter.is_private(product):
             weights = rewriter.tensor(product.b)
             dims = weights.static_dims or ()
             is_matrix = len(dims) == 2 and min(dims) > 0 and len(rewriter.dims(product.a)) > 1
@@ -33,11 +33,11 @@ def gemm(node: Add, rewriter: Rewriter, opset: int) -> Replacement:
 def gemm_between_views(node: Reshape, rewriter: Rewriter, opset: int) -> Replacement:
     """Gemm takes only rows, which are free after a view, or if other layers share them."""
     product, bias = _layer(node.x, rewriter) or (None, None)
-    if product is None or not is_private(node.x.node, rewriter):
+    if product is None or not rewriter.is_private(node.x.node):
         return None
     x = product.a
     readers = [user for user in rewriter.graph.users(x) if isinstance(user, MatMul | Reshape)]
-    if len(readers) < 2 and not (isinstance(x.node, ViewOp) and is_private(x.node, rewriter)):
+    if len(readers) < 2 and not (isinstance(x.node, ViewOp) and rewriter.is_private(x.node)):
         return None
     depth = rewriter.dims(product.b)[0]
     assert isinstance(depth, int)

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from loco import Declined, Dim, Graph, Value, equal
+from loco import Declined, Graph, Value
 from loco.dialects.onnx.ops.indexing import Slice
 from loco.dialects.onnx.ops.joining import Split
-from loco.dialects.onnx.simplifier.views import integers, is_private
+from loco.dialects.onnx.simplifier.views import integers
 from loco.rewrite import Pass, Replacement, Rewriter
 from loco.shapes import normalize_axis
 
@@ -41,7 +41,7 @@ def _cuts(node: Slice, rewriter: Rewriter) -> dict[int, _Cut]:
 
 def slice_of_slice(node: Slice, rewriter: Rewriter) -> Replacement:
     inner = node.x.node
-    if not isinstance(inner, Slice) or not is_private(inner, rewriter):
+    if not isinstance(inner, Slice) or not rewriter.is_private(inner):
         return None
     cuts = _cuts(inner, rewriter)
     for axis, cut in _cuts(node, rewriter).items():
@@ -85,7 +85,7 @@ class MergeSlices(Pass):
                 parts.append(by_start[at][0])
                 sizes.append(by_start[at][1] - at)
                 at += sizes[-1]
-            if len(parts) > 1 and _is_end(at, size, rewriter):
+            if len(parts) > 1 and at == size:
                 given: dict[str, Any] = {"split_attribute": tuple(sizes)}
                 if self._opset >= _SIZES_AS_INPUT:
                     given = {"split": integers(sizes, rewriter)}
@@ -93,10 +93,6 @@ class MergeSlices(Pass):
                 rewriter.replace_values(dict(zip(parts, split.results, strict=True)))
                 return True
         return False
-
-
-def _is_end(place: int, size: Dim, rewriter: Rewriter) -> bool:
-    return isinstance(size, int) and rewriter.proves(equal(size, place))
 
 
 def _runs(x: Value, rewriter: Rewriter) -> dict[int, dict[int, tuple[Slice, int]]]:

@@ -11,7 +11,7 @@ from loco.dialects.onnx.ops.joining import Concat
 from loco.dialects.onnx.ops.reshaping import Expand, Reshape, Squeeze, Transpose, Unsqueeze, View
 from loco.dialects.onnx.ops.unary import Cast, CastLike
 from loco.ir.interfaces import ViewOp
-from loco.passes.canonicalize import view_sources
+from loco.passes.canonicalize import keeps_order, view_sources
 from loco.rewrite import Pattern, Replacement, Rewriter
 
 _AXES_AS_INPUT = 13  # the opset from which on Squeeze and Unsqueeze take their axes as an input
@@ -30,17 +30,10 @@ def _reshape(node: Reshape, rewriter: Rewriter) -> Replacement:
     return None
 
 
-def is_private(node: Node, rewriter: Rewriter) -> bool:
-    """Whether a node may go with its one user."""
-    return node not in rewriter.frozen and rewriter.rewiring(rewriter.graph).has_one_user(node)
-
-
 def _is_view(node: Node, rewriter: Rewriter) -> bool:
     """Also a Transpose that moves only axes of one element, and a Gather of such an axis."""
     if isinstance(node, Transpose):
-        dims = rewriter.dims(node.x)
-        moved = [axis for axis in node.permutation(rewriter.analysis) if dims[axis] != 1]
-        return moved == sorted(moved)
+        return keeps_order(node, rewriter)
     if isinstance(node, Gather):
         is_single = set(rewriter.dims(node.indices)) <= {1} and isinstance(node.indices, Literal)
         return is_single and rewriter.dims(node.x)[node.axis] == 1
@@ -55,7 +48,7 @@ def view_of_view(node: View | Transpose | Gather, rewriter: Rewriter, opset: int
     source = inner.operands[0]
     if rewriter.same_dims(source, node):
         return rewriter.if_it_fits(node, source)
-    if not is_private(inner, rewriter):
+    if not rewriter.is_private(inner):
         return None
     return _with_ones(source, node, rewriter, opset) or reshaped(source, node, rewriter)
 
@@ -89,7 +82,7 @@ def reshaped(source: Value, old: Value, rewriter: Rewriter) -> Value | None:
 def view_of_gather(node: Unsqueeze, rewriter: Rewriter) -> Replacement:
     """Gather with a vector of one index keeps the axis that a scalar drops."""
     inner = node.x.node
-    if not isinstance(inner, Gather) or not is_private(inner, rewriter):
+    if not isinstance(inner, Gather) or not rewriter.is_private(inner):
         return None
     if not isinstance(inner.indices, Literal) or rewriter.dims(inner.indices):
         return None
@@ -104,7 +97,7 @@ def stack_as_concat(node: Concat, rewriter: Rewriter) -> Replacement:
     if len(parts) < 2 or (axis := node.axis % rank) == rank - 1:
         return None
     dims = rewriter.dims(node)[:axis] + rewriter.dims(node)[axis + 1 :]
-    sources = [x.x for x in parts if isinstance(x, Unsqueeze) and is_private(x, rewriter)]
+    sources = [x.x for x in parts if isinstance(x, Unsqueeze) and rewriter.is_private(x)]
     is_stack = rewriter.dims(node)[axis] == len(parts) == len(sources)
     if not is_stack or any(rewriter.dims(source) != dims for source in sources):
         return None
@@ -114,7 +107,7 @@ def stack_as_concat(node: Concat, rewriter: Rewriter) -> Replacement:
 def broadcast_view(node: Binary, rewriter: Rewriter) -> Replacement:
     """Broadcasting adds leading axes by itself."""
     for field, view in (("a", node.a), ("b", node.b)):
-        if isinstance(view, Unsqueeze) and is_private(view, rewriter):
+        if isinstance(view, Unsqueeze) and rewriter.is_private(view):
             given, viewed = rewriter.dims(view.x), rewriter.dims(view)
             other = rewriter.dims(node.b if field == "a" else node.a)
             if len(other) >= len(viewed) and viewed == (1,) * (len(viewed) - len(given)) + given:
