@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from onnx import GraphProto, TypeProto, ValueInfoProto
 
 from loco import Dim, Graph, Node, Pull, Push, TensorType, Type, Value
-from loco.dialects.onnx.fragility import Secret, secrets
+from loco.dialects.onnx.fragility import Secret, annotation_secrets
 from loco.dialects.onnx.interface import stored_input_types
 from loco.dialects.onnx.loading import satisfies_onnx
 from loco.dialects.onnx.metadata import write_conditions, write_declared
@@ -34,17 +34,17 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
     assert isinstance(source.proto, GraphProto)
     write_conditions(graph, source.model)
     write_declared(graph, source.model)
-    found, told = secrets(graph), original or source.proto
+    found, told = annotation_secrets(graph), original or source.proto
     regions = [r for node in walk(graph) if node.schema.region_names for r in node.regions]
-    is_disputed = max(found.values(), default=Secret.NOTHING) >= Secret.SIZES
-    if not regions or (
-        not is_disputed and all(is_reached(r) and r.owner not in found for r in regions)
-    ):
+    if not regions or (not found and all(map(is_reached, regions))):
         _Annotator(graph, told, found).annotate(graph, source.proto)
         return
     # ONNX can derive sizes from a rank, so ask it. If need be, tell it nothing new at all.
-    restore = _snapshot(source.proto)
-    for attempt in (found, dict.fromkeys(walk(graph), Secret.RANK)):
+    restore, everything = _snapshot(source.proto), dict.fromkeys(walk(graph), Secret.RANK)
+    for attempt, trusts_ranks in ((found, True), (everything, True), (everything, False)):
+        for each in () if trusts_ranks else _graphs(source.proto):
+            for info in each.value_info:
+                tensor_part(info.type).ClearField("shape")
         annotator = _Annotator(graph, told, attempt)
         annotator.annotate(graph, source.proto)
         if satisfies_onnx(source.model):
@@ -105,7 +105,7 @@ class _Annotator:
     def __init__(self, graph: Graph, original: GraphProto, found: Mapping[Node, Secret]) -> None:
         self._spelling = _Spelling(graph)
         self._templates = _Templates(self._spelling)
-        self._secrets = {node: s for node, s in found.items() if s > Secret.ELEMENTS}
+        self._secrets = found
         stored = stored_input_types(graph, original)
         self.has_new_inputs = any(pull.type != type_ for pull, type_ in stored.items())
         self._told = {info.name: _copy(info).type for info in original.input}

@@ -10,10 +10,25 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import loco
-from loco import Graph, Literal, Node, Pull, Symbol, TensorType, Type, Value, postorder, type_of
+from loco import (
+    Graph,
+    Literal,
+    Node,
+    Pull,
+    Push,
+    Symbol,
+    TensorType,
+    Type,
+    Value,
+    postorder,
+    type_of,
+)
 from loco.dialects.onnx.disputes import disputed
 from loco.dialects.onnx.ops.broadcasting import Div, Mod
 from loco.dialects.onnx.ops.control import Call, If, Loop, captured_by, shapes_without_trips
+from loco.dialects.onnx.ops.generators import Range
+from loco.dialects.onnx.ops.images import Resize
+from loco.dialects.onnx.ops.indexing import Gather
 from loco.dialects.onnx.ops.pools import MaxPool
 from loco.dialects.onnx.ops.reshaping import Reshape, Shape
 from loco.dialects.onnx.ops.scans import Scan, SequenceMap
@@ -23,7 +38,7 @@ from loco.inference import is_reached, types_of
 from loco.ir import walk
 
 _CONTROL_FLOW = If | Loop | Scan | SequenceMap | Call
-_STRICT_OPS = Div | Mod | TopK | Windowed | MaxPool | Reshape
+_STRICT_OPS = Div | Mod | Gather | TopK | Windowed | MaxPool | Reshape
 
 
 class Secret(enum.IntEnum):
@@ -48,6 +63,33 @@ def secrets(graph: Graph, *, inlining: bool = False) -> dict[Node, Secret]:
         if leaving.isdisjoint(found):
             return found
         leaving.difference_update(found)  # other fragile code needs them as they are
+
+
+def annotation_secrets(graph: Graph) -> dict[Node, Secret]:
+    """`secrets`, and the other nodes whose annotations would do the same harm."""
+    found = {node: secret for node, secret in secrets(graph).items() if secret > Secret.ELEMENTS}
+    if not found:
+        return found
+    regions = [region for node in walk(graph) for region in node.regions if is_reached(region)]
+    if any(next(disputed(each, types_of(each)), None) for each in (graph, *regions)):
+        # It shares a buffer between values that it takes to have one shape, wherever they are.
+        found = dict.fromkeys(walk(graph), Secret.SIZES) | found
+    _add_duplicates(graph, found)
+    for node in walk(graph):
+        if isinstance(node, Resize) and node.sizes and found.get(node.sizes.node) is Secret.SIZES:
+            del found[node.sizes.node]  # ONNX takes a vector of unknown length for an empty one
+    return found
+
+
+def _add_duplicates(graph: Graph, found: dict[Node, Secret]) -> None:
+    """onnxruntime merges duplicates, inlined ones too, and with them what it knows of each."""
+    by_op = {type(node): secret for node, secret in sorted(found.items(), key=lambda x: x[1])}
+    for node in walk(graph):
+        sources = [x.node for x in node.operands if not isinstance(x, Literal | Pull)]
+        if node.operands and type(node) in by_op and all(x in found for x in sources):
+            found.setdefault(node, by_op[type(node)])
+        if isinstance(node, Push) and node.value.node in found and node.graph and node.graph.owner:
+            found.setdefault(node.graph.owner, found[node.value.node])
 
 
 def _spread(fragile: list[tuple[Secret, Node, Iterable[Value]]]) -> dict[Node, Secret]:
@@ -95,8 +137,10 @@ def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
                 needs.append(Secret.SIZES)
             if secret := max(needs, default=Secret.NOTHING):
                 yield secret, node, node.operands
-        elif isinstance(node, Reshape) and _may_copy_an_empty_axis(node, types):
-            yield Secret.ELEMENTS, node, [node.shape]  # it would put -1 for that entry
+        elif isinstance(node, Reshape) and _has_a_risky_zero(node, types):
+            yield Secret.ELEMENTS, node, [node.shape]
+        elif isinstance(node, Gather) and _may_count_below_zero(node.indices, types):
+            yield Secret.SIZES, node, [node.indices]  # it would make a Slice of the two
         elif isinstance(node, Div | Mod) and _holds_zero(types[node.b]):
             yield Secret.ELEMENTS, node, [node.b]  # it refuses a constant divisor of 0
         elif isinstance(node, TopK) and node.k and _holds_zero(types[node.k]):
@@ -111,7 +155,9 @@ def _may_lose_a_value(node: If) -> bool:
     """Once it has inlined a branch, it drops a captured value that otherwise only a Shape needs."""
     assert node.graph is not None
     graph, before = node.graph, set(postorder([node.condition]))
-    measured = [x.x for x in graph.nodes if isinstance(x, Shape) and x not in before]
+    others = [x for x in graph.nodes if x not in before and x is not node]
+    staying = {*others, *postorder([v for x in others for v in x.operands if v.node in before])}
+    measured = [x.x for x in staying if isinstance(x, Shape)]
     if not measured:
         return False
     needed: set[Node] = set(graph.outputs)
@@ -143,11 +189,24 @@ def _has_numbers(value: Value) -> bool:
     return items is not None and all(isinstance(item, int | float) for item in items)
 
 
-def _may_copy_an_empty_axis(node: Reshape, types: Mapping[Value, Type]) -> bool:
-    """Whether a computed target has a 0 beside just one entry that is not a number."""
+def _may_count_below_zero(indices: Value, types: Mapping[Value, Type]) -> bool:
+    """Whether they would be a Range with a negative start or step, were one no-op removed."""
+    return any(
+        isinstance(limit, int) and limit < 0
+        for x in indices.node.operands
+        if isinstance(x, Range) and types[x].plain == types[indices].plain
+        for operand in (x.start, x.delta)
+        for limit in getattr(types[operand], "items", None) or ()
+    )
+
+
+def _has_a_risky_zero(node: Reshape, types: Mapping[Value, Type]) -> bool:
+    """Whether a computed target has a 0 beside a -1, or beside one entry that would become -1."""
     if node.shape is None or isinstance(node.shape, Literal):
         return False
     target = getattr(types[node.shape], "items", None) or ()
+    if node.allowzero and 0 in target and -1 in target:
+        return True
     dims = getattr(types[node], "known_dims", None) or ()
     copied = [dim for dim, entry in zip(dims, target, strict=False) if entry == 0]
     may_be_empty = any(not isinstance(dim, int) or not dim for dim in copied)

@@ -24,6 +24,15 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(25512, id="ONNX decides a branch from a size that loco disputes"),
         pytest.param(26704, id="a later fact makes an earlier dim negative"),
         pytest.param(30563, id="ONNX raises a ValueError on an untyped value"),
+        pytest.param(25444, id="a hidden length would make the sizes of a Resize empty"),
+        pytest.param(26217, id="a computed target has both 0 and -1"),
+        pytest.param(26253, id="a duplicate would tell the size on which a dead branch fails"),
+        pytest.param(26751, id="so would a duplicate in a branch that is inlined"),
+        pytest.param(26448, id="a Gather of a Range that counts down would become a Slice"),
+        pytest.param(40790, id="an output would merge with a value whose size is a secret"),
+        pytest.param(40892, id="a Shape serves both a condition and an output"),
+        pytest.param(41572, id="a stale rank contradicts what ONNX now infers"),
+        pytest.param(50203, id="a loop carries a value whose size ONNX misjudges"),
     ],
 )
 def test_rare_models(seed):

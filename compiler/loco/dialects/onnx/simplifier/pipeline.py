@@ -108,8 +108,8 @@ def _fragile_nodes(graph: Graph, rewriter: Rewriter, *, inlining: bool = False) 
     else:
         with answered_by(graph, rewriter.type_of):
             found = secrets(graph)
-    # An output has to state its rank, so it must not merge with a value whose rank is a secret.
-    outputs = graph.outputs if Secret.RANK in found.values() else ()
+    # An output keeps what the file said of its shape, so it must not merge with a secret.
+    outputs = graph.outputs if any(x > Secret.ELEMENTS for x in found.values()) else ()
     return {*found, *[push.value.node for push in outputs]}
 
 
