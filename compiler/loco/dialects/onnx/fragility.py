@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import loco
 from loco import (
+    Dim,
     Graph,
     Literal,
     Node,
@@ -56,7 +57,7 @@ def secrets(graph: Graph, *, inlining: bool = False) -> dict[Node, Secret]:
     Args:
         inlining: Leave out each If whose condition is known, since it is about to go.
     """
-    entries = [*_fragile(graph), *_decided_by_folding(graph)]
+    entries = [*_fragile(graph), *_decided_by_folding(graph), *_misranked(graph)]
     leaving = {node for _, node, _ in entries if inlining and _is_decided(node)}
     while True:
         found = _spread([entry for entry in entries if entry[1] not in leaving])
@@ -72,8 +73,8 @@ def annotation_secrets(graph: Graph) -> dict[Node, Secret]:
         return found
     regions = [region for node in walk(graph) for region in node.regions if is_reached(region)]
     if any(next(disputed(each, types_of(each)), None) for each in (graph, *regions)):
-        # It shares a buffer between values that it takes to have one shape, wherever they are.
-        found = dict.fromkeys(walk(graph), Secret.SIZES) | found
+        # It forgives a size that contradicts ONNX's only in the main graph.
+        found = {node: Secret.SIZES for region in regions for node in region.nodes} | found
     _add_duplicates(graph, found)
     for node in walk(graph):
         if isinstance(node, Resize) and node.sizes and found.get(node.sizes.node) is Secret.SIZES:
@@ -146,7 +147,7 @@ def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
         elif isinstance(node, TopK) and node.k and _holds_zero(types[node.k]):
             yield Secret.ELEMENTS, node, [node.k]
         elif isinstance(node, Windowed | MaxPool) and any(
-            _is_empty(types[value]) for value in (node.operands[0], node.results[0])
+            0 in _dims(types[value]) for value in (node.operands[0], node.results[0])
         ):
             yield Secret.SIZES, node, node.operands  # its kernels for blocks crash on them
 
@@ -184,6 +185,20 @@ def _decided_by_folding(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[V
                 constant.update(k for k, v in captured_by(node, region).items() if v in constant)
 
 
+def _misranked(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
+    """Each output that other nodes read, and whose rank varies though the file has to state one.
+
+    The runtime shares buffers by that rank, so a run completes only if its plan stays as it is.
+    """
+    for push in graph.outputs:
+        if (
+            getattr(type_of(push), "known_dims", ()) is None
+            and any(isinstance(node, If | Loop) for node in postorder([push]))
+            and len(graph.users(push.value)) > 1
+        ):
+            yield Secret.RANK, push, [value for node in graph.nodes for value in node.results]
+
+
 def _has_numbers(value: Value) -> bool:
     items = getattr(type_of(value), "items", None)
     return items is not None and all(isinstance(item, int | float) for item in items)
@@ -194,7 +209,7 @@ def _may_count_below_zero(indices: Value, types: Mapping[Value, Type]) -> bool:
     return any(
         isinstance(limit, int) and limit < 0
         for x in indices.node.operands
-        if isinstance(x, Range) and types[x].plain == types[indices].plain
+        if isinstance(x, Range) and _dims(types[x]) == _dims(types[indices])
         for operand in (x.start, x.delta)
         for limit in getattr(types[operand], "items", None) or ()
     )
@@ -207,8 +222,7 @@ def _has_a_risky_zero(node: Reshape, types: Mapping[Value, Type]) -> bool:
     target = getattr(types[node.shape], "items", None) or ()
     if node.allowzero and 0 in target and -1 in target:
         return True
-    dims = getattr(types[node], "known_dims", None) or ()
-    copied = [dim for dim, entry in zip(dims, target, strict=False) if entry == 0]
+    copied = [dim for dim, entry in zip(_dims(types[node]), target, strict=False) if entry == 0]
     may_be_empty = any(not isinstance(dim, int) or not dim for dim in copied)
     return may_be_empty and sum(not isinstance(entry, int) for entry in target) == 1
 
@@ -219,8 +233,8 @@ def _holds_zero(type_: Type) -> bool:
     return type_.dtype.is_integer and 0 in (type_.items or ())
 
 
-def _is_empty(type_: Type) -> bool:
-    return isinstance(type_, TensorType) and 0 in (type_.known_dims or ())
+def _dims(type_: Type) -> tuple[Dim, ...]:
+    return getattr(type_, "known_dims", None) or ()
 
 
 def _for_no_trip(loop: Loop) -> Secret:
