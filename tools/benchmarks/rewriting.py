@@ -1,7 +1,8 @@
 """Matching 20 patterns against torch.fx and onnxscript, and partitioning against torch.fx.
 
-Each tool gets the same exported model in its own form. A pattern is a binary op on the result of
-another op, and each replacement declines, so that only matching is timed.
+A pattern is a binary op on the result of another op, with commutative operands in either order.
+Each replacement declines, so that only matching is timed. onnxscript gets the ONNX model, and
+torch.fx a node for each node of its lowered graph. All must match at the same number of nodes.
 """
 
 import itertools
@@ -18,6 +19,8 @@ from torch.fx.passes.operator_support import create_op_support
 from torch.fx.passes.utils.matcher_utils import SubgraphMatcher
 
 import loco
+from loco.dialects import canonical as c
+from loco.dialects.canonical.builder import Var
 from loco.passes import lower, matches, partition
 from loco.rewrite import PatternPass, Rewriter
 
@@ -33,27 +36,54 @@ INNER = ["add", "multiply", "matmul", "subtract"]
 PAIRS = list(itertools.product(OUTER, INNER))
 
 
-def in_loco(outer, inner):
-    @matches(lambda b, x, y, z: getattr(b, outer)(getattr(b, inner)(x, y), z))
-    def decline(b, x):
-        return None
+COMMUTATIVE = ("add", "multiply")
+CANONICAL = {
+    c.EltwiseAdd: "add",
+    c.EltwiseMul: "multiply",
+    c.EltwiseDiv: "divide",
+    c.EltwiseSub: "subtract",
+    c.BatchMatMul: "matmul",
+}
+
+
+def in_loco(outer, inner, roots):
+    def form(b, x, y, z):
+        return getattr(b, outer)(getattr(b, inner)(x, y), z).named("root")
+
+    @matches(form)
+    def decline(b, root: Var):
+        roots.add(root.value)
 
     return decline
 
 
-def in_onnxscript(outer, inner):
+def in_onnxscript(outer, inner, roots):
     def target(op, x, y, z):
         return getattr(op, OUTER[outer][0])(getattr(op, OUTER[inner][0])(x, y), z)
 
-    return script.RewriteRule(target, lambda op, x, **_: x, lambda *_, **__: False)
+    def declines(context, **_):
+        roots.add(context.root)
+        return False
+
+    return script.RewriteRule(target, lambda op, x, **_: x, declines)
 
 
 def in_fx(outer, inner):
-    graph = torch.fx.Graph()
-    x, y, z = map(graph.placeholder, "xyz")
-    first = graph.call_function(OUTER[inner][1], (x, y))
-    graph.output(graph.call_function(OUTER[outer][1], (first, z)))
-    return SubgraphMatcher(graph)
+    for order in (1, -1)[: 1 + (outer in COMMUTATIVE)]:
+        graph = torch.fx.Graph()
+        x, y, z = map(graph.placeholder, "xyz")
+        first = graph.call_function(OUTER[inner][1], (x, y))
+        graph.output(graph.call_function(OUTER[outer][1], (first, z)[::order]))
+        yield SubgraphMatcher(graph, remove_overlapping_matches=False)
+
+
+def as_fx(graph):
+    copy, nodes = torch.fx.Graph(), {}
+    for node in graph.nodes:
+        target = OUTER[CANONICAL[type(node)]][1] if type(node) in CANONICAL else type(node)
+        operands = tuple(nodes[value.node] for value in node.operands)
+        nodes[node] = copy.call_function(target, operands) if operands else copy.placeholder("x")
+    return copy
 
 
 def inferred(graph):
@@ -63,23 +93,31 @@ def inferred(graph):
     return rewriter
 
 
-def matching(path, program):
-    ours = PatternPass("twenty", itertools.starmap(in_loco, PAIRS))
-    rules = script.RewriteRuleSet(list(itertools.starmap(in_onnxscript, PAIRS)))
-    matchers = list(itertools.starmap(in_fx, PAIRS))
-    theirs = {
-        "onnxscript": seconds(rules.apply_to_model, lambda: [onnx_ir.from_proto(onnx.load(path))]),
-        "fx": seconds(lambda: [matcher.match(program.graph) for matcher in matchers]),
-    }
-    theirs = {name: 1e3 * time for name, time in theirs.items()}
-
+def matching(path):
     def lowered():
         lower(graph := loco.formats.load(path))
         return graph
 
-    for form, make in {"as read": lambda: loco.formats.load(path), "lowered": lowered}.items():
-        time = seconds(ours.rewrite, lambda make=make: [inferred(make())])
+    mine, scripts, fxs = set(), set(), set()
+    ours = PatternPass("twenty", [in_loco(*pair, mine) for pair in PAIRS])
+    rules = script.RewriteRuleSet([in_onnxscript(*pair, scripts) for pair in PAIRS], commute=True)
+    matchers, copy = [x for pair in PAIRS for x in in_fx(*pair)], as_fx(lowered())
+
+    def in_model():
+        scripts.clear()
+        return [onnx_ir.from_proto(onnx.load(path))]
+
+    def match_fx():
+        fxs.update(found.returning_nodes[0] for x in matchers for found in x.match(copy))
+
+    script_time, fx_time = 1e3 * seconds(rules.apply_to_model, in_model), 1e3 * seconds(match_fx)
+    for form, make, theirs in (
+        ("as read", lambda: loco.formats.load(path), {"onnxscript": script_time}),
+        ("lowered", lowered, {"onnxscript": script_time, "fx": fx_time}),
+    ):
+        time = seconds(ours.rewrite, lambda make=make: mine.clear() or [inferred(make())])
         row(f"match, {path.stem} {form}", "ms", 1e3 * time, **theirs)
+        row("", "matches", len(mine), onnxscript=len(scripts), fx=len(fxs))
     return ours
 
 
@@ -102,7 +140,7 @@ def run(_):
     for path in exported():
         if path.stem in ("qwen2", "bert_deep"):
             program = torch.export.load(path.with_suffix(".pt2"))
-            patterns = matching(path, program)
+            patterns = matching(path)
             partitioning(path, program)
     growth("match", patterns.run, peers.build_loco, 100_000)
     growth(

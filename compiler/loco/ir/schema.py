@@ -72,7 +72,7 @@ class Schema:
             f.name for f in self.attribute_fields if _is_numeric(f.annotation)
         )
         self.attributes = _tuple_getter(self.attribute_names)
-        self._operand_values = _tuple_getter([field.name for field in self.operand_fields])
+        self.operand_values = _tuple_getter([field.name for field in self.operand_fields])
         self.operands: Callable[[Node], tuple[Value, ...]] = self._flat_operands
         self.signature: Callable[[Node], Any] = self._signature
         """Everything but the operands themselves that decides what a node computes."""
@@ -82,7 +82,7 @@ class Schema:
         self._other_names = [f.name for f in self.fields if f.role not in _OPERAND_ROLES]
         # Both run for every node, and most classes allow a short cut.
         if set(self._roles) <= {"operand"}:
-            self.operands, self.signature = self._operand_values, self._class_and_attributes
+            self.operands, self.signature = self.operand_values, self._class_and_attributes
 
     def _names(self, role: Role) -> tuple[str, ...]:
         return tuple(field.name for field in self.fields if field.role == role)
@@ -96,7 +96,7 @@ class Schema:
 
     def _flat_operands(self, node: Node) -> tuple[Value, ...]:
         flat: list[Value] = []
-        for role, value in zip(self._roles, self._operand_values(node)):  # noqa: B905 - 0.2 µs
+        for role, value in zip(self._roles, self.operand_values(node)):  # noqa: B905 - 0.2 µs
             if role == "variadic":
                 flat += [item for item in value if item is not None]
             elif value is not None or role == "operand":
@@ -106,7 +106,7 @@ class Schema:
     def _signature(self, node: Node) -> Any:
         shape = [
             tuple([item is None for item in value]) if type(value) is tuple else value is None
-            for value in self._operand_values(node)
+            for value in self.operand_values(node)
         ]
         return self._class_and_attributes(node), *shape
 

@@ -1,11 +1,12 @@
 """Lets a pattern see a node of any dialect as the nodes that it stands for."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
+from typing import NamedTuple
 
 from loco.errors import Declined, ShapeError
 from loco.inference.analysis import EditableAnalysis
 from loco.inference.expansion import Expansion
-from loco.ir import Literal, Node, Value
+from loco.ir import Dialect, Literal, Node, Value
 from loco.ir.graph import Sketch
 from loco.ir.interfaces import TransposeOp, ViewOp
 from loco.types import Array
@@ -13,11 +14,18 @@ from loco.types import Array
 _MAX_MOVES = 4  # between a constant and its user
 
 
+class Outline(NamedTuple):
+    """The ops as which a node can be seen, and those as which their operands can."""
+
+    ops: tuple[type[Node], ...]
+    operand_ops: tuple[type[Node], ...]
+
+
 class Meanings:
     """Expansions on the side of a graph. They read its values, and it does not know of them."""
 
     def __init__(self, analysis: EditableAnalysis) -> None:
-        self._analysis = analysis
+        self._analysis, self._copies = analysis, Sketch()
         self._by_key: dict[Hashable, tuple[Sequence[Value], Expansion | None]] = {}
         self._by_node: dict[Node, tuple[Sequence[Value], Sequence[Value | None]]] = {}
 
@@ -26,6 +34,19 @@ class Meanings:
         _, expansion = self._template(node)
         first = expansion and expansion.results and expansion.results[0]
         return type(first.node if isinstance(first, Value) else node)
+
+    def outline(self, node: Node, natives: Container[Dialect]) -> Outline:
+        """What patterns are indexed by. Nodes of the `natives` are not seen through."""
+        views = self._views(node.results, natives)
+        sources = self._views([value for view in views for value in view.operands], natives)
+        return Outline(tuple(map(type, views)), tuple(map(type, sources)))
+
+    def _views(self, values: Sequence[Value], natives: Container[Dialect]) -> list[Node]:
+        nodes = [value.node for value in values]
+        for value, node in zip(values, nodes):  # noqa: B905 - `nodes` grows
+            if node.schema.has_expansion and node.dialect not in natives:
+                nodes += self._views([inner], natives) if (inner := self.of(value)) else ()
+        return nodes
 
     def of(self, value: Value) -> Value | None:
         """The value in its node's expansion that stands for it, if there is one."""
@@ -75,8 +96,8 @@ class Meanings:
             return [None] * len(node.results)
         if operands == node.operands:
             return expansion.results
-        sketch, copies = Sketch(), dict(zip(operands, node.operands, strict=True))
+        copies = dict(zip(operands, node.operands, strict=True))
         for inner in expansion.graph.nodes:
-            copy = sketch.load(inner.schema.remade(inner, copies.__getitem__, None))
+            copy = self._copies.load(inner.schema.remade(inner, copies.__getitem__, None))
             copies.update(zip(inner.results, copy.results, strict=True))
         return [value and copies[value] for value in expansion.results]

@@ -12,6 +12,7 @@ from loco.inference.queries import answered_by
 from loco.ir import Graph, Handle, Node, Value, enclosing_graphs, has_effects
 from loco.ir.schema import options_of
 from loco.rewrite.errors import RewriteError
+from loco.rewrite.meanings import Outline
 from loco.rewrite.phases import Pass
 from loco.rewrite.rewriter import Rewriter
 from loco.rewrite.subgraphs import SubgraphPattern
@@ -45,6 +46,7 @@ class PatternPass(Pass):
         self._patterns = [(pattern, _classes_of(pattern)) for pattern in patterns]
         self._natives = {p.native for p, _ in self._patterns if isinstance(p, SubgraphPattern)}
         self._by_class: dict[tuple[type[Node], type[Node]], list[Pattern]] = {}
+        self._by_outline: dict[tuple[type[Node], Outline], list[Pattern]] = {}
 
     @property
     def name(self) -> str:
@@ -70,7 +72,15 @@ class PatternPass(Pass):
                 if issubclass(cls, classes)
                 or (isinstance(pattern, SubgraphPattern) and issubclass(meant, classes))
             ]
-        return self._by_class[cls, meant]
+        patterns = self._by_class[cls, meant]
+        if not patterns or not self._natives:
+            return patterns
+        key = meant, (outline := rewriter.meanings.outline(node, self._natives))
+        if key not in self._by_outline:
+            self._by_outline[key] = [
+                p for p in patterns if not isinstance(p, SubgraphPattern) or p.fits(outline)
+            ]
+        return self._by_outline[key]
 
     def _rewrite_graph(self, graph: Graph, rewriter: Rewriter) -> bool:
         budget = _MIN_BUDGET + _MAX_REWRITES_PER_NODE * len(graph)

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from loco.errors import GraphError
 from loco.ir import Dialect, Handle, Node, Value
 from loco.ir.ordering import late_ancestors
+from loco.rewrite.meanings import Outline
 from loco.rewrite.rewriter import Rewriter
 from loco.rewrite.terms import Operation, Parameter, Search, Term, Ways
 
@@ -40,6 +41,10 @@ class SubgraphPattern(abc.ABC):
     def ops(self) -> tuple[type, ...]:
         """The ops at which a match can start."""
         return tuple(dict.fromkeys(op for form in self.forms for op in form[0].ops))
+
+    def fits(self, outline: Outline) -> bool:
+        """Whether a match may start at a node that has this outline."""
+        return any(form[0].fits(outline) for form in self.forms)
 
     def search(self, rewriter: Rewriter) -> Search:
         """A search that has matched nothing yet."""
@@ -97,9 +102,9 @@ def _can_go(terms: Sequence[Term], search: Search) -> bool:
     if len(set(results)) < len(results) or not all(map(search.is_real, results)):
         return False
     matched = {node for node, _ in search.inner}
-    leaves = [(t, v) for t, v in search.bound.items() if isinstance(t, Parameter)]
+    leaves = [(t, v) for t, v in search.bound.items() if type(t) is Parameter]
     private = [value for node, shared in search.inner if not shared for value in node.results]
-    private += [value for term, value in leaves if _would_be_copied(term, value, search)]
+    private += [v for t, v in leaves if t.kind == "array" and _would_be_copied(t, v, search)]
     for value in private:
         if value not in results and not matched.issuperset(graph.users(value)):
             reader = next(user for user in graph.users(value) if user not in matched)
@@ -117,7 +122,7 @@ def _can_go(terms: Sequence[Term], search: Search) -> bool:
 
 def _would_be_copied(term: Parameter, value: object, search: Search) -> bool:
     """A large constant that is read as an array, and stays for other users too, doubles."""
-    if term.kind != "array" or term.is_shared or not isinstance(value, Value):
+    if term.is_shared or not isinstance(value, Value):
         return False
     dims = search.rewriter.tensor(value).static_dims or ()
     return search.is_real(value) and math.prod(dims) > _MAX_COPIED_ITEMS

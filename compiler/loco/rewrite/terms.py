@@ -12,6 +12,7 @@ from loco.errors import Declined
 from loco.ir import Dialect, Node, Value, has_effects
 from loco.ir import Literal as LiteralOp
 from loco.ir.interfaces import CommutativeOp, Interface
+from loco.rewrite.meanings import Outline
 from loco.rewrite.rewriter import Rewriter
 from loco.types import Array, DType
 
@@ -92,6 +93,10 @@ class Term:
     def parts(self) -> Sequence[Term]:
         """The terms that it is made of."""
         return ()
+
+    def fits(self, outline: Outline) -> bool:
+        """Whether it may match a value that has this outline."""
+        return True
 
     def match(self, value: Any, search: Search) -> Ways:
         """Each way to match a value."""
@@ -179,6 +184,9 @@ class Either(Term):
     def parts(self) -> Sequence[Term]:
         return self._options
 
+    def fits(self, outline: Outline) -> bool:
+        return any(option.fits(outline) for option in self._options)
+
     def _ways(self, value: Any, search: Search) -> Ways:
         for option in self._options:
             yield from option.match(value, search)
@@ -209,6 +217,12 @@ class Operation(Term):
         flat = [part for slot in self.slots for part in (slot if type(slot) is tuple else [slot])]
         return [part for part in flat if isinstance(part, Term)]
 
+    def fits(self, outline: Outline) -> bool:
+        return any(issubclass(op, self.op) for op in outline.ops) and all(
+            Node in part.ops or any(issubclass(op, part.ops) for op in outline.operand_ops)
+            for part in self.parts
+        )
+
     def repeated(self) -> Term:
         """Matches a chain of such nodes along the first operand, which may be empty."""
         chain = end = self.parts[0]
@@ -221,20 +235,22 @@ class Operation(Term):
         count = len(search.inner)
         if isinstance(value, Value) and (node := self._node_for(value, search)) is not None:
             search.nodes[self] = node
-            if self._is_interface:
-                given: Sequence[Any] = node.operands
-            else:
-                given = [getattr(node, field.name) for field in node.schema.operand_fields]
-            if isinstance(node, CommutativeOp) and len(node.operands) == 2 == len(self.slots):
-                orders: list[Sequence[Any]] = [*dict.fromkeys([node.operands, node.operands[::-1]])]
-            else:
-                orders = [given]
-            for order in orders if len(given) >= len(self.slots) else ():
+            for order in self._orders(node):
                 for _ in _each(self.slots, order, search):
                     if self._has_attributes(node, search) and self._keeps_rank(node, search):
                         yield
             del search.nodes[self]
         del search.inner[count:]
+
+    def _orders(self, node: Node) -> Sequence[Sequence[Any]]:
+        """Each way to set the node's operands against the slots."""
+        given = node.operands if self._is_interface else node.schema.operand_values(node)
+        if len(given) < len(self.slots):
+            return ()
+        if isinstance(node, CommutativeOp) and len(node.operands) == 2 == len(self.slots):
+            first, second = node.operands
+            return [node.operands] if first is second else [node.operands, (second, first)]
+        return [given]
 
     def _node_for(self, value: Value, search: Search) -> Node | None:
         """The node that makes a value, seen through the expansions of other dialects."""
@@ -292,9 +308,8 @@ def _is_number(term: Term) -> bool:
 
 def _each(slots: Sequence[Slot], given: Sequence[Any], search: Search, start: int = 0) -> Ways:
     """Each way to match all the slots from `start` on."""
-    if start == len(slots):
-        yield
-        return
+    if not slots:
+        return iter([None])
     slot, operand = slots[start], given[start]
     if isinstance(slot, Term):
         ways = slot.match(operand, search)
@@ -302,5 +317,6 @@ def _each(slots: Sequence[Slot], given: Sequence[Any], search: Search, start: in
         ways = _each(slot, operand, search)
     else:
         ways = iter([None] if slot is None and operand is None else [])
-    for _ in ways:
-        yield from _each(slots, given, search, start + 1)
+    if start + 1 == len(slots):
+        return ways
+    return (None for _ in ways for _ in _each(slots, given, search, start + 1))

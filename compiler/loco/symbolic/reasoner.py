@@ -150,7 +150,7 @@ class Reasoner:
         self._suppositions += 1
         try:
             with self.facts.scope():
-                yield self.facts.learn(claim)
+                yield claim is True or self.facts.learn(claim)
         finally:
             self._suppositions -= 1
             inner, self.statements = self.statements, outer

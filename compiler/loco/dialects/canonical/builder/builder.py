@@ -58,8 +58,7 @@ class Builder(
         """For the rewriter: a builder that finds sizes only in `nearby` and in what it is shown."""
         self = cls.__new__(cls)
         self._start(engine, Scope(graph), type_of)
-        for value in nearby:
-            _ = self[value]
+        self._scope.values += nearby
         return self
 
     @classmethod
