@@ -60,6 +60,17 @@ def _largest_unless_empty(reasoner: Reasoner, sizes: Sequence[Dim]) -> Dim:
 
 
 def _merge(reasoner: Reasoner, first: Dim, second: Dim, axis: int) -> Dim:
+    """Many shapes share a pair of dims. An answer serves again if it has changed nothing."""
+    cache, key, minted = reasoner.facts.cache, (_merge, first, second), len(reasoner.minted)
+    merged: Dim | None = cache.get(key)
+    if merged is None:
+        merged = _merged(reasoner, first, second, axis)
+        if cache is reasoner.facts.cache and minted == len(reasoner.minted):
+            cache[key] = merged
+    return merged
+
+
+def _merged(reasoner: Reasoner, first: Dim, second: Dim, axis: int) -> Dim:
     left, right = _sources(reasoner, first), _sources(reasoner, second)
     if len({*left, *right}) > MAX_SOURCES:
         return reasoner.fresh()

@@ -1,7 +1,8 @@
 """Numeric bounds of expressions: interval arithmetic, sharpened by eliminating atoms."""
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from loco.symbolic.division import exact_quotient, split_linear
 from loco.symbolic.expr import (
@@ -17,6 +18,8 @@ from loco.symbolic.expr import (
     total,
 )
 from loco.symbolic.store import Interval, Store
+from loco.symbolic.valuation import Valuation
+from loco.symbolic.witnesses import refutes, witnesses
 
 INF = math.inf
 _EFFORT = 400  # atoms handled per question; running out loses precision, never soundness
@@ -119,7 +122,9 @@ def lower_bound(store: Store, dim: Dim, goal: float = INF) -> float:
     key = lower_bound, dim, goal
     known: float | None = store.cache.get(key)
     if known is None:
-        search = _Search(store)
+        is_hard = goal < INF and not dim.is_linear
+        runs = witnesses(store, dim, functools.partial(interval, store)) if is_hard else []
+        search = _Search(store, runs)
         known = search.lower(dim, goal, ())
         store.effort -= search.spent
         if store.effort > 0:
@@ -130,8 +135,8 @@ def lower_bound(store: Store, dim: Dim, goal: float = INF) -> float:
 class _Search:
     """Replaces one atom at a time by something that bounds it, so that related terms cancel."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, runs: Sequence[Valuation]) -> None:
+        self.store, self.runs = store, runs
         self.spent, self.limit = 0, min(_EFFORT, store.effort)
 
     def lower(self, dim: Dim, goal: float, used: tuple[Expr, ...]) -> float:
@@ -139,7 +144,7 @@ class _Search:
         if not isinstance(dim, Expr) or high < goal < INF:
             return best
         self.spent += dim.size
-        if best < goal and self.spent < self.limit:
+        if best < goal and self.spent < self.limit and not refutes(self.runs, dim, goal):
             for bound in self._candidates(dim, goal, used):
                 best = max(best, bound)
                 if best >= goal or self.spent >= self.limit:

@@ -1,14 +1,15 @@
 """Relations that depend only on one symbol's remainder, solved by trying every remainder."""
 
 import math
-import operator
 from typing import NamedTuple
 
+import numpy as np
+
 from loco.symbolic.conditions import Claim, Condition, Relation, equal
-from loco.symbolic.expr import Expr, Extremum, FloorDiv, Symbol, evaluate
+from loco.symbolic.expr import Expr, Extremum, FloorDiv, Symbol
+from loco.symbolic.valuation import Sweep
 
 _MAX_PERIOD = 4096
-_TESTS = {">=": operator.ge, "==": operator.eq, "!=": operator.ne}
 
 
 class Remainders(NamedTuple):
@@ -54,14 +55,12 @@ def remainders(condition: Condition) -> Remainders | None:
     expr, (symbol, *others) = condition.expr, condition.symbols
     if others or len(expr.terms) < 2 or not 0 < (period := _period(expr)) <= _MAX_PERIOD:
         return None
-
-    def value(size: int) -> int:
-        return evaluate(expr, {symbol.name: size})
-
-    if value(0) != value(period):
+    sizes = np.arange(period + 1, dtype=np.int64 if expr.bits * (expr.depth + 1) < 48 else object)
+    sweep = Sweep(sizes)
+    if sweep[expr][0] != sweep[expr][period]:
         return None
-    holds = _TESTS[condition.operator]
-    return Remainders(symbol, period, frozenset(r for r in range(period) if holds(value(r), 0)))
+    allowed = np.flatnonzero(sweep.truth(condition)[:period])
+    return Remainders(symbol, period, frozenset(allowed.tolist()))
 
 
 def read_congruence(relation: Relation) -> tuple[Symbol, int, int] | None:

@@ -7,7 +7,6 @@ decided by trying all the sizes up to there, and one period more.
 import contextlib
 import functools
 import math
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -29,12 +28,12 @@ from loco.symbolic.conditions import (
 from loco.symbolic.expr import Atom, Dim, Expr, Extremum, Symbol, from_terms
 from loco.symbolic.facts import Facts
 from loco.symbolic.periodic import Remainders
+from loco.symbolic.valuation import Sweep
 
 _MAX_TRIED = 2**18
 _MAX_RANGES = 3
 _MAX_LISTED = 4  # remainders
 _WINDOW = 2**14  # sizes that are tried around each place where an accepted one is looked for
-_TESTS = {">=": operator.ge, "==": operator.eq, "!=": operator.ne}
 
 
 class _UnsolvedError(Exception):
@@ -126,37 +125,6 @@ def has_extremum(condition: Condition) -> bool:
     return any(isinstance(atom, Extremum) for expr in deep for atom in expr.atoms)
 
 
-class _Values(dict[Dim, Any]):
-    """Formulas in one symbol, at many sizes at once."""
-
-    def __init__(self, sizes: Any) -> None:
-        self._sizes = sizes
-
-    def __missing__(self, dim: Dim) -> Any:
-        if not isinstance(dim, Expr):
-            return dim
-        if isinstance(dim, Symbol):
-            found = self._sizes
-        elif isinstance(dim, Extremum):
-            pick = np.maximum if dim.sign > 0 else np.minimum
-            found = functools.reduce(pick, map(self.__getitem__, dim.args))
-        elif isinstance(dim, Atom):  # a condition guards its divisors
-            numerator, divisor = map(self.__getitem__, dim.args)
-            found = numerator // (divisor + (divisor == 0))
-        else:
-            terms = (math.prod(map(self.__getitem__, m), start=c) for m, c in dim.terms.items())
-            found = sum(terms, dim.constant)
-        self[dim] = found
-        return found
-
-    def truth(self, condition: Condition) -> Any:
-        if isinstance(condition, Junction):
-            join = np.logical_and if condition.word == "and" else np.logical_or
-            return functools.reduce(join, map(self.truth, condition.parts))
-        assert isinstance(condition, Relation)
-        return _TESTS[condition.operator](self[condition.expr], 0)
-
-
 def solved(claim: Claim, facts: Facts) -> Claim:
     """The claim, with each part that is about one size as ranges and remainders, if it has them."""
     if not isinstance(claim, Condition) or not any(r.expr.depth for r in _relations(claim)):
@@ -222,7 +190,7 @@ def _solved(claim: Condition, symbol: Symbol, low: int, high: int | None) -> Cla
     sizes = np.arange(low, end, dtype=np.int64 if is_safe else object)
     if not is_safe and len(sizes) > _WINDOW:
         return None
-    holds = np.broadcast_to(_Values(sizes).truth(claim), sizes.shape).astype(bool)
+    holds = np.broadcast_to(Sweep(sizes).truth(claim), sizes.shape).astype(bool)
     return _described(symbol, low, holds, period, is_endless)
 
 
@@ -274,7 +242,7 @@ def accepted_around(claim: Claim, size: int) -> tuple[int | None, int | None]:
             places.add(_trend(relation.expr).sign_from())
     sizes = sorted({n for at in places for n in range(max(at - _WINDOW, 1), at + _WINDOW)})
     array = np.array(sizes, np.int64 if sizes[-1] < 2**20 else object)
-    accepted = array[np.broadcast_to(_Values(array).truth(claim), array.shape).astype(bool)]
+    accepted = array[np.broadcast_to(Sweep(array).truth(claim), array.shape).astype(bool)]
     below, above = accepted[accepted <= size], accepted[accepted >= size]
     return (int(below[-1]) if len(below) else None), (int(above[0]) if len(above) else None)
 

@@ -17,6 +17,7 @@ from loco.dialects.onnx.simplifier.passes import Options, chosen_passes
 from loco.dialects.onnx.simplifier.traces import drop_stack_traces
 from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.writer import write_model
+from loco.garbage import collector_paused
 from loco.inference.queries import answered_by
 from loco.ir import has_effects, walk
 from loco.passes import RemoveDeadBranches
@@ -58,6 +59,7 @@ def simplify(
     return simplify_graph(graph, options=Options(frozenset(skip), max_growth, stack_traces))
 
 
+@collector_paused
 def simplify_graph(
     graph: Graph, listener: Listener | None = None, options: Options | None = None
 ) -> ModelProto:
