@@ -1,4 +1,4 @@
-"""Patterns that fold batch norms, scales, biases and pads into convolutions and products."""
+"""Patterns that fold batch norms, scales, biases and pads into convolutions, products and norms."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,16 +9,17 @@ from loco.dialects import canonical as c
 from loco.dialects.canonical.builder import Builder, Var
 from loco.dialects.canonical.convolution import Filtering
 from loco.errors import Declined
-from loco.ir import Node
+from loco.ir import Node, Op
 from loco.passes.matching import Form, PatternBuilder, matches
 from loco.rewrite import Pattern
 from loco.types import Array
 
 _Layer = Callable[[PatternBuilder, Var, Var, Var], Var]
+_CHANNELS_FIRST = (Filtering, c.GroupNorm)  # and their biases are operands
 
 
 def _convolution(b: PatternBuilder, x: Var, weights: Var, bias: Var) -> Var:
-    return b.like(Filtering, x, weights, bias).named("layer")
+    return b.either(*[b.like(op, x, weights, bias) for op in _CHANNELS_FIRST]).named("layer")
 
 
 def _product(b: PatternBuilder, x: Var, weights: Var, bias: Var) -> Var:
@@ -48,7 +49,7 @@ def _followed_by(layer: _Layer, *ops: type[Node]) -> Form:
 def _channel_axis(layer: Node, result: Var) -> int:
     if not result.dtype.is_float or (result.dtype.bits or 0) < 16:
         raise Declined("integers and narrow floats would round otherwise")
-    return 1 if isinstance(layer, Filtering) else result.ndim - 1
+    return 1 if isinstance(layer, _CHANNELS_FIRST) else result.ndim - 1
 
 
 def _per_channel(constant: Array, result: Var, axis: int) -> Array:
@@ -64,7 +65,7 @@ def _old_bias(bias: Array | None, layer: Node, result: Var, axis: int) -> Array 
         return 0
     return (
         bias.astype(np.float64)
-        if isinstance(layer, Filtering)
+        if isinstance(layer, _CHANNELS_FIRST)
         else _per_channel(bias, result, axis)
     )
 
@@ -78,7 +79,7 @@ def _rebuilt(b: Builder, layer: Node, result: Var, x: Var, weights: Any, bias: A
     if not all(np.isfinite(array).all() for array in given if isinstance(array, np.ndarray)):
         raise Declined("the folded weights are not finite")
     weights, shift = (None if array is None else b.asarray(array) for array in given)
-    if isinstance(layer, Filtering):
+    if isinstance(layer, _CHANNELS_FIRST):
         new = b.call(type(layer), x, weights, shift, **_attributes(layer))
     else:
         new = x @ weights if shift is None else x @ weights + shift
@@ -105,7 +106,7 @@ def absorb_bias(
     step: Node,
     result: Var,
 ) -> Var | None:
-    if bias is None and not isinstance(layer, Filtering):
+    if bias is None and not isinstance(layer, _CHANNELS_FIRST):
         return None  # that is the product's bias already
     axis = _channel_axis(layer, result)
     shift = _per_channel(first, result, axis) * (1 if isinstance(step, c.EltwiseAdd) else -1)
@@ -146,6 +147,8 @@ def absorb_scale(
 
 def _scaled(weights: Array, factor: Array, layer: Node) -> Array:
     """The weights, with those of each channel of the result multiplied."""
+    if isinstance(layer, c.GroupNorm):
+        return np.multiply(weights, factor)
     if isinstance(layer, c.ConvTranspose):
         grouped = weights.reshape(layer.groups, len(weights) // layer.groups, weights.shape[1], -1)
         return np.reshape(grouped * factor.reshape(layer.groups, 1, -1, 1), weights.shape)
@@ -156,6 +159,31 @@ def _scaled(weights: Array, factor: Array, layer: Node) -> Array:
         factor.reshape(-1, *[1] * (weights.ndim - 1)) if is_convolution else factor
     )
     return scaled
+
+
+def _activated(b: PatternBuilder, x: Var, factor: Var, weights: Var, bias: Var) -> Var:
+    step = b.either(b.either(x * factor, x / factor).named("step"))
+    kink = b.either(b.like(c.ReLU, step), b.like(c.LeakyRelu, step)).named("kink")
+    return b.like(Filtering, kink, weights, bias).named("layer")
+
+
+@matches(_activated)
+def absorb_earlier_factor(
+    b: Builder,
+    x: Var,
+    factor: float,
+    weights: Array,
+    bias: Var | None,
+    step: Node,
+    kink: Op,
+    layer: Filtering,
+) -> Var | None:
+    """A positive factor passes through a rectifier. Half floats may need it where it is."""
+    if x.dtype.name not in ("float32", "float64") or not 2**-10 <= factor <= 2**10:
+        return None
+    scaled = weights * (1 / factor if isinstance(step, c.EltwiseDiv) else factor)
+    rectified = b.call(type(kink), x, **_attributes(kink))
+    return b.call(type(layer), rectified, b.asarray(scaled), bias, **_attributes(layer))
 
 
 def _padded(b: PatternBuilder, x: Var, before: Var, after: Var, filler: Var, *rest: Var) -> Var:
@@ -189,4 +217,4 @@ def absorb_pad(
     return b.call(c.Conv, x, weights, bias, **options)
 
 
-PATTERNS: list[Pattern] = [absorb_bias, absorb_scale, absorb_pad]
+PATTERNS: list[Pattern] = [absorb_bias, absorb_scale, absorb_earlier_factor, absorb_pad]

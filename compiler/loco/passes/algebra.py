@@ -29,11 +29,23 @@ def swap_choices(b: Builder, condition: Var, x: Var, y: Var) -> Var:
 
 @matches(lambda b, x, first, second: (x * first * second).named("result"))
 def merge_factors(b: Builder, x: Var, first: float, second: float, result: Var) -> Var | None:
+    is_safe = x.ndim == result.ndim and _may_merge(first, second, x)
+    return x * (first * second) if is_safe else None
+
+
+@matches(lambda b, x, y, first, second: (x * first) @ (y * second))
+def merge_factors_of_product(b: Builder, x: Var, y: Var, first: float, second: float) -> Var | None:
+    """As torch scales an attention's queries and keys, which only half floats need."""
+    is_safe = (x.dtype.bits or 0) >= 32 and _may_merge(first, second, x)
+    return (x * (first * second)) @ y if is_safe else None
+
+
+def _may_merge(first: float, second: float, x: Var) -> bool:
     """Factors that both shrink or both grow, so that no overflow comes or goes."""
-    if not x.dtype.is_float or x.ndim != result.ndim or (abs(first) < 1) != (abs(second) < 1):
-        return None
+    if not x.dtype.is_float or (abs(first) < 1) != (abs(second) < 1):
+        return False
     limits = np.finfo(np.float32 if (x.dtype.bits or 0) >= 32 else np.float16)
-    return x * (first * second) if limits.tiny <= abs(first * second) <= float(limits.max) else None
+    return bool(limits.tiny <= abs(first * second) <= float(limits.max))
 
 
 def _offset(b: PatternBuilder, x: Var, amount: Var, name: str) -> Var:
@@ -62,6 +74,43 @@ def reduce_nothing(b: Builder, x: Var, step: c.TensorReduce, result: Var) -> Var
     """A reduction of axes that have one element."""
     is_same = (result.shape, result.dtype) == (x.shape, x.dtype)
     return x if is_same and step.func in ("sum", "prod", "mean", "max", "min") else None
+
+
+def _rounding(b: PatternBuilder, x: Var, offset: Var) -> Var:
+    whole = b.shared(b.shared(b.like(c.Cast, x)) + offset).named("whole")
+    return b.either(b.ceil(whole), b.floor(whole), b.round(whole))
+
+
+@matches(_rounding)
+def round_nothing(b: Builder, x: Var, offset: float | None, whole: Var) -> Var | None:
+    """An integer is still whole as a float, also once another is added."""
+    return whole if x.dtype.is_integer and float(offset or 0).is_integer() else None
+
+
+def _corrected_quotient(b: PatternBuilder, x: Var, divisor: Var, twin: Var) -> Var:
+    quotient, rest = b.like(c.EltwiseDiv, x, divisor), b.like(c.EltwiseFloorMod, x, twin)
+    return b.where((x < 0) & b.logical_not(rest == 0), quotient - 1, quotient)
+
+
+@matches(_corrected_quotient)
+def floor_division(b: Builder, x: Var, divisor: float, twin: float) -> Var | None:
+    """How torch's exporter spells `x // divisor`."""
+    return x // divisor if x.dtype.is_integer and divisor == twin > 0 else None
+
+
+def _regrouped(b: PatternBuilder, x: Var, scale: Var, bias: Var) -> Var:
+    flat = b.like(ViewOp, x).named("flat")
+    return b.like(ViewOp, b.like(c.GroupNorm, flat, scale, bias).named("norm")).named("result")
+
+
+@matches(_regrouped)
+def norm_in_place(
+    b: Builder, x: Var, scale: Var, bias: Var, flat: Var, norm: c.GroupNorm, result: Var
+) -> Var | None:
+    """A norm of each channel does not care how the other axes are shaped."""
+    if x.ndim < 3 or x.shape != result.shape or x.shape[:2] != flat.shape[:2]:
+        return None
+    return b.group_norm(x, scale, bias, groups=norm.groups, epsilon=norm.epsilon)
 
 
 def hoist_factor(node: ElementwiseOp, rewriter: Rewriter) -> Replacement:
@@ -128,5 +177,6 @@ def _takes_factor(node: Node, rewriter: Rewriter) -> bool:
 
 
 PATTERNS: list[Pattern] = [
-    *(divide_by_root, swap_choices, merge_factors, merge_offsets, reduce_nothing, hoist_factor)
+    *(divide_by_root, swap_choices, merge_factors, merge_offsets, reduce_nothing, round_nothing),
+    *(merge_factors_of_product, floor_division, norm_in_place, hoist_factor),
 ]

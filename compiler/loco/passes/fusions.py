@@ -23,7 +23,7 @@ class RaiseComposites(PatternPass):
 
 
 class FoldIntoWeights(PatternPass):
-    """Folds batch norms, scales, biases and pads into convolutions and products."""
+    """Folds batch norms, scales, biases and pads into convolutions, products and norms."""
 
     def __init__(self) -> None:
         super().__init__("FoldIntoWeights", absorbing.PATTERNS)

@@ -10,6 +10,7 @@ from loco.errors import Declined, GraphError, LocoError
 from loco.inference import ShapeInferenceRule
 from loco.inference.queries import answered_by
 from loco.ir import Graph, Handle, Node, Value, enclosing_graphs, has_effects
+from loco.ir.interfaces import ElementwiseOp
 from loco.ir.schema import options_of
 from loco.rewrite.errors import RewriteError
 from loco.rewrite.meanings import Outline
@@ -131,9 +132,10 @@ def why_not(pattern: Pattern, node: Node, *rules: ShapeInferenceRule) -> str | N
 
 
 def _meant(node: Node, rewriter: Rewriter) -> type[Node]:
-    """The op that a node stands for. One that only computes sizes is not worth expanding."""
+    """The op that a node stands for. One that only moves sizes is not worth expanding."""
     is_known = node.results and getattr(rewriter.type_of(node.results[0]), "items", None)
-    return type(node) if is_known else rewriter.meanings.op_of(node)
+    is_move = is_known and not isinstance(node, ElementwiseOp)
+    return type(node) if is_move else rewriter.meanings.op_of(node)
 
 
 def _calls(

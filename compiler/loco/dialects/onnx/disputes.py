@@ -101,8 +101,8 @@ def _misleads(node: Node, types: Types, opset: int | None, told: Callable[[Type]
     data = {
         name: numpy_helper.from_array(array_of(type_))
         for name, type_ in inputs.items()
-        if isinstance(type_, TensorType) and type_.items is not None
-        if all(isinstance(item, int | float) for item in type_.items)
+        if isinstance(type_, TensorType) and None not in (type_.items, type_.static_dims)
+        if all(isinstance(item, int | float) for item in type_.items or ())
     }
     probe = onnx.NodeProto(op_type=source.op_type, attribute=source.attribute)
     probe.input.extend(f"in{i}" if f"in{i}" in inputs else "" for i in range(len(source.input)))

@@ -134,7 +134,7 @@ def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
             needs = [_for_dead(node, region) for region in node.regions if region not in reached]
             if isinstance(node, Loop):
                 needs.append(_for_no_trip(node))
-            if isinstance(node, If) and len(reached) < 2 and _may_lose_a_value(node):
+            if isinstance(node, If) and len(reached) < 2 and _inlines_badly(node, reached):
                 needs.append(Secret.SIZES)
             if secret := max(needs, default=Secret.NOTHING):
                 yield secret, node, node.operands
@@ -150,6 +150,12 @@ def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
             0 in _dims(types[value]) for value in (node.operands[0], node.results[0])
         ):
             yield Secret.SIZES, node, node.operands  # its kernels for blocks crash on them
+
+
+def _inlines_badly(node: If, reached: list[Graph]) -> bool:
+    """It can crash on a loop that it inlines twice."""
+    inner = [x for region in reached for x in region.nodes if _is_decided(x)]
+    return any(map(_has_loop, inner)) or _may_lose_a_value(node)
 
 
 def _may_lose_a_value(node: If) -> bool:

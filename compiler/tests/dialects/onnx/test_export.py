@@ -143,3 +143,14 @@ def test_an_axis_that_is_broadcast_to_nothing_survives_the_optimiser():
     b.output("y", b.broadcast_to(x, (2, 0, 3)).reshape(0, 3))
     runtime = onnxruntime.InferenceSession(write_model(b.graph).SerializeToString())
     assert runtime.run(None, {"x": np.ones((2, 1, 3), np.float32)})[0].shape == (0, 3)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64"])
+@pytest.mark.parametrize("divisor", [3, 4, -3])
+def test_floor_division_does_not_overflow(dtype, divisor):
+    limits = np.iinfo(dtype)
+    x = np.array([limits.min, limits.min + 1, -4, -1, 0, 5, limits.max], dtype)
+    b = loco.Builder()
+    b.output("y", b.input("x", dtype, ["n"]) // divisor)
+    [found] = session(write_model(b.graph)).run(None, {"x": x})
+    np.testing.assert_array_equal(found, x // divisor, strict=True)

@@ -47,7 +47,9 @@ class Chain:
 
     def add(self, op, *inputs, **attributes):
         names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
-        self.nodes.append(helper.make_node(op, names, [y := f"t{len(self.nodes)}"], **attributes))
+        self.nodes.append(
+            helper.make_node(op, names, [y := f"t{len(self.nodes)}"], y, **attributes)
+        )
         return y
 
     def constant(self, data):
@@ -134,13 +136,55 @@ class Chain:
         parts = [self.add("Slice", x, [a], [b], [axis]) for a, b in ((cut, END), (0, cut))]
         return self.add("Concat", *parts, axis=axis)
 
+    def step_rows(self, x, shape):
+        axis, added = self.axis(shape), self.axis(shape)
+        rows = [self.add("Gather", x, index, axis=axis) for index in (0, -1)]
+        return self.add("Sub", *[self.add("Unsqueeze", row, [added]) for row in rows])
+
+    def step_halves(self, x, shape):
+        axis, added = self.axis(shape), self.axis(shape, 1)
+        y = self.add("Split", x, [shape[axis] // 2] * 2, axis=axis)
+        self.nodes[-1].output.append(f"{y}b")
+        return self.add("Sub", *[self.add("Unsqueeze", part, [added]) for part in (y, f"{y}b")])
+
+    def step_broadcast(self, x, shape):
+        dims = self.add("Shape", self.random.choice([x, x, *self.shapes]))
+        fill = self.add("Expand", self.weights(*[1] * self.random.randint(0, 4)), dims)
+        fill = self.random.choice([fill, self.add("Neg", self.add("ConstantOfShape", dims))])
+        return self.add("Add", x, self.random.choice([fill, self.add("Unsqueeze", fill, [-1])]))
+
+    def step_group_norm(self, x, shape):
+        groups = self.random.choice([1, shape[1]])
+        flat = self.add("Reshape", x, [0, groups, -1])
+        y = self.add("InstanceNormalization", flat, self.weights(groups), self.weights(groups))
+        return self.add("Reshape", y, self.add("Shape", x))
+
+    def step_rectifier(self, x, shape):
+        return self.add(self.random.choice(["Relu", "LeakyRelu"]), self.step_factor(x, shape))
+
+    def step_by_arithmetic(self, x, shape):
+        size = self.add("Gather", self.add("Shape", x), 0)
+        steps = [self.add(self.random.choice(["Add", "Mul", "Sub"]), size, 1) for _ in range(2)]
+        ends = [self.add("Unsqueeze", self.add("Sub", step, 2), [0]) for step in steps]
+        return self.add("Slice", x, *ends, [0])
+
+    def step_keys(self, x, shape):
+        dims = self.add("Shape", x)
+        flat = self.add(
+            "Reshape", x, self.add("Concat", [-1], self.add("Gather", dims, [-2, -1]), axis=0)
+        )
+        order = [*range(len(shape) - 2), -1, -2]
+        return self.add(
+            "Reshape", self.add("Transpose", flat, perm=[0, 2, 1]), self.add("Gather", dims, order)
+        )
+
     def step_stack(self, x, shape):
         axis = self.axis(shape, 1)
         parts = [self.add("Unsqueeze", part, [axis]) for part in (x, self.add("Neg", x))]
         return self.add("Concat", *parts, axis=self.random.choice([axis, axis, 0]))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 1157])
 def test_the_outputs_stay(seed):
     chain = Chain(seed)
     read = {name for node in chain.nodes for name in node.input}
@@ -152,7 +196,8 @@ def test_the_outputs_stay(seed):
     for each in (model, result):  # a name that stays must mean what it meant
         each.graph.output.extend(map(helper.make_empty_tensor_value_info, sorted(kept)))
     original, new, runs = session(model), session(result), []
-    for sizes in ((3, 2), (1, 1), (3, 5), (4, 2), (0, 2), (3, 0)):
+    crashes_if_empty = any(node.op_type == "InstanceNormalization" for node in chain.nodes)
+    for sizes in [(3, 2), (1, 1), (3, 5), (4, 2)] + [(0, 2), (3, 0)] * (not crashes_if_empty):
         with contextlib.suppress(Exception):
             runs.append((chain.feeds(*sizes), original.run(None, chain.feeds(*sizes))))
     assert runs

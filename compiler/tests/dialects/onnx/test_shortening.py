@@ -62,6 +62,14 @@ RMS_NORM = """
     p = Pow(x, square) v = ReduceMean(p, last) e = Add(v, tiny) r = Sqrt(e) i = Reciprocal(r)
     z = Mul(x, i) y = Mul(z, s)"""
 GELU = "d = Div(x, root2) e = Erf(d) a = Add(e, unit) m = Mul(x, a) y = Mul(m, half)"
+FLOOR_DIVISION = """
+    z = Sub(x, half) w = Mul(z, wide) i = Cast<to = 7>(w) q = Div(i, {0}) r = Mod(i, {0})
+    l = Less(i, just_zero) e = Equal(r, just_zero) o = Not(e) c = And(l, o) d = Sub(q, just_one)
+    y = Where(c, d, q)"""
+GROUP_NORM = """
+    f = Reshape(x, t) z = InstanceNormalization(f, g, h) d = Shape(x) r = Reshape(z, d)
+    k = Mul(r, s) y = Add(k, o)"""
+GROUPS = {"s": (2, 1, 1), "o": (2, 1, 1)}
 SIX = {"weights": {"s": (6,), "o": (6,)}}
 CASES = {
     "batch norm": (
@@ -137,6 +145,116 @@ CASES = {
         "a = Add(x, big) y = Sub(a, big)",
         {"weights": {"big": np.array(2**23, "f")}},
         "Add Sub",
+    ),
+    "offsets of a size": (
+        "s = Shape<end = 1>(x) a = Sub(s, six) y = Add(a, two)",
+        {"dtype": "int64", "rank": 1},
+        "Shape Add",
+    ),
+    "rounding an integer": (
+        "i = Cast<to = 7>(x) f = Cast<to = 1>(i) a = Add(f, unit) y = Ceil(a)",
+        {},
+        "Cast Cast Add",
+    ),
+    "rounding a half": (
+        "i = Cast<to = 7>(x) f = Cast<to = 1>(i) a = Add(f, half) y = Ceil(a)",
+        {},
+        "Cast Cast Add Ceil",
+    ),
+    "floor division by a power of two": (
+        FLOOR_DIVISION.format("just_two"),
+        {"dtype": "int64", "weights": {"wide": np.array(40, "f")}},
+        "Sub Mul Cast Mod Sub Div",
+    ),
+    "floor division": (
+        FLOOR_DIVISION.format("just_three"),
+        {"dtype": "int64", "weights": {"wide": np.array(40, "f")}},
+        "Sub Mul Cast Div Mul Less Cast Sub",
+    ),
+    "factors of both sides of a product": (
+        "t = Transpose(x) a = Mul(x, half) b = Mul(t, fifth) y = MatMul(a, b)",
+        {},
+        "Transpose Mul MatMul",
+    ),
+    "a factor before a rectifier": (
+        "z = Sub(x, half) d = Div(z, square) r = LeakyRelu(d) y = Conv(r, w)",
+        IMAGE | {"weights": {"w": (4, 2, 3, 3)}},
+        "Sub LeakyRelu Conv",
+    ),
+    "a negative factor before a rectifier": (
+        "z = Sub(x, half) d = Mul(z, minus) r = Relu(d) y = Conv(r, w)",
+        IMAGE | {"weights": {"w": (4, 2, 3, 3), "minus": np.array(-2, "f")}},
+        "Sub Mul Relu Conv",
+    ),
+    "a group for each channel": (
+        GROUP_NORM,
+        IMAGE | {"weights": GROUPS | {"t": np.array([0, 2, -1]), "g": (2,), "h": (2,)}},
+        "InstanceNormalization",
+    ),
+    "one group": (
+        GROUP_NORM,
+        IMAGE | {"weights": GROUPS | {"t": np.array([0, 1, -1]), "g": (1,), "h": (1,)}},
+        "Reshape InstanceNormalization Reshape Mul Add",
+    ),
+    "scalars that end in a shape": (
+        """s = Shape(x) n = Gather(s, just_zero) a = Mul(n, just_two) b = Add(a, n)
+           u = Unsqueeze(a, zero) v = Unsqueeze(b, zero) t = Concat<axis = 0>(u, v)
+           y = ConstantOfShape(t)""",
+        {},
+        "Shape Mul Add Concat ConstantOfShape",
+    ),
+    "a scalar that a Range needs too": (
+        """s = Shape(x) n = Gather(s, just_zero) a = Mul(n, just_two) u = Unsqueeze(a, zero)
+           r = Range(just_zero, a, just_one) y = Concat<axis = 0>(r, u)""",
+        {"dtype": "int64", "rank": 1},
+        "Shape Gather Mul Unsqueeze Range Concat",
+    ),
+    "an axis for each part": (
+        """a, b, c = Split<axis = -1, num_outputs = 3>(x) u = Unsqueeze(a, one)
+           v = Unsqueeze(b, one) w = Unsqueeze(c, one) p = Sub(u, v) y = Mul(p, w)""",
+        {"rank": 3},
+        "Unsqueeze Split Sub Mul",
+    ),
+    "an axis for each row": (
+        """a = Gather<axis = 1>(x, just_two) b = Gather<axis = 1>(x, just_last)
+           u = Unsqueeze(a, last) v = Unsqueeze(b, last) y = Sub(u, v)""",
+        {"x": "float[n, 3, m]", "rank": 3},
+        "Unsqueeze Gather Gather Sub",
+    ),
+    "a last axis for a grid": (
+        """c = Unsqueeze(x, one) s = Shape(x) t = Concat<axis = 0>(s, s) e = Expand(c, t)
+           y = Unsqueeze(e, last)""",
+        {"x": "float[n]", "rank": 3},
+        "Shape Unsqueeze Concat Expand",
+    ),
+    "zeros that are only broadcast": (
+        "s = Shape(x) z = ConstantOfShape(s) c = Less(x, half) y = Where(c, z, x)",
+        {},
+        "Less Where",
+    ),
+    "an Expand that gives the shape": (
+        "s = Shape(x) z = Expand(half, s) r = ReduceSum(x, one) y = Add(z, r)",
+        {},
+        "Shape Expand ReduceSum Add",
+    ),
+    "a cast of zeros": (
+        "s = Shape(x) z = ConstantOfShape(s) c = Cast<to = 9>(z) y = Not(c)",
+        {"dtype": "bool"},
+        "Shape Expand",
+    ),
+    "a split where the parts were joined": (
+        """a = Neg(x) c = Concat<axis = 1>(a, x) p, q = Split<axis = -1, num_outputs = 2>(c)
+           y = Sub(q, p)""",
+        {},
+        "Neg Sub",
+    ),
+    "keys that are transposed with their heads joined": (
+        """n = Shape<end = 1>(x) m = Shape<start = 2, end = 3>(x)
+           s = Concat<axis = 0>(last, m, three) t = Concat<axis = 0>(n, two, three, m)
+           f = Reshape<allowzero = 1>(x, s) k = Transpose<perm = [0, 2, 1]>(f)
+           y = Reshape<allowzero = 1>(k, t)""",
+        {"x": "float[n, 2, m, 3]", "rank": 4},
+        "Transpose",
     ),
     "not": ("c = Less(x, half) d = Not(c) y = Where(d, x, unit)", {}, "Less Where"),
     "a sum of one": ("y = ReduceSum(x, one)", {"x": "float[n, 1]"}, "Identity"),

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import onnx
 import pytest
@@ -139,3 +141,13 @@ def test_saving_elsewhere_keeps_data_files_apart(tmp_path):
     w, zeros, _ = map(numpy_helper.to_array, onnx.load(tmp_path / "out/m.onnx").graph.initializer)
     assert w.any() and not zeros.any()
     assert model.SerializeToString() == before
+
+
+def test_a_copy_of_a_node_gets_a_name_of_its_own():
+    graph = read_model(parsed("g (float[2] x) => (float[2] y) { [flip] y = Neg(x) }"))
+    [push] = graph.outputs
+    twice = copy.copy(push.value)
+    twice.x = push.value
+    push.value = graph.add(twice)
+    [y] = session(write_model(graph)).run(None, {"x": np.float32([1, 2])})
+    assert y.tolist() == [1, 2]

@@ -7,6 +7,7 @@ import numpy as np
 from loco import Builder, Declined, Dim, Var, bool_, float64, int32, int64, layout, shapes, uint64
 from loco.dialects import canonical as c
 from loco.dialects.canonical.base import as_tuple
+from loco.dialects.onnx.exporter.primitives import has_positive_divisor
 from loco.rewrite import Pattern, Replacement, Rewriter
 from loco.symbolic import Expr, maximum, minimum, product
 
@@ -56,7 +57,12 @@ def _floor_division(node: c.EltwiseFloorDiv | c.EltwiseFloorMod, rewriter: Rewri
     items = [item for value in (x, y) for item in value.tensor.items or (None,)]
     if all(isinstance(item, int | Expr) and b.proves(item >= 0) for item in items):
         return b.truncating_divide(x, y)
-    return b.round(b.truncating_divide(x - x % y, y))
+    if not x.dtype.is_integer:
+        return b.round(b.truncating_divide(x - x % y, y))
+    if has_positive_divisor(node):
+        return None
+    quotient = b.truncating_divide(x, y)
+    return quotient - (x - quotient * y != x % y).astype(x.dtype)
 
 
 def _shift(node: c.BitwiseLeftShift | c.BitwiseRightShift, rewriter: Rewriter) -> Replacement:

@@ -50,6 +50,25 @@ def _mod(node: c.Binary, out: Emitter) -> str:
     return out.add("Mod", node.lhs, node.rhs, fmod=int(isinstance(node, c.Fmod)))
 
 
+def has_positive_divisor(node: c.EltwiseFloorDiv) -> bool:
+    """Whether it divides wide integers by a positive constant."""
+    divisor = node.rhs.tensor if isinstance(node.rhs, Literal) else None
+    return (
+        divisor is not None and divisor.dtype in (int32, int64) and bool((divisor.array > 0).all())
+    )
+
+
+@exports(c.EltwiseFloorDiv, when=has_positive_divisor)
+def _floor_quotient(node: c.EltwiseFloorDiv, out: Emitter) -> str:
+    x, divisor = node.lhs, node.rhs
+    sizes = out.analysis.constant(divisor)
+    if not (sizes & (sizes - 1)).any():  # only with a power of two can this never overflow
+        return out.add("Div", out.add("Sub", x, out.add("Mod", x, divisor)), divisor)
+    quotient = out.add("Div", x, divisor)
+    is_over = out.add("Less", x, out.add("Mul", quotient, divisor))
+    return out.add("Sub", quotient, out.cast(is_over, out.dtype(node)))
+
+
 @exports(c.BitwiseLeftShift, c.BitwiseRightShift)
 def _shift(node: c.Binary, out: Emitter) -> str:
     direction = "LEFT" if isinstance(node, c.BitwiseLeftShift) else "RIGHT"

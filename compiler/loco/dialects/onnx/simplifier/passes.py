@@ -12,9 +12,18 @@ from loco.dialects.onnx.ops.quantization import (
     DynamicQuantizeLinear,
     QuantizeLinear,
 )
-from loco.dialects.onnx.simplifier import products, sizes, slices, states, views
+from loco.dialects.onnx.simplifier import (
+    broadcasts,
+    hoisting,
+    products,
+    sizes,
+    slices,
+    states,
+    views,
+)
 from loco.dialects.onnx.simplifier.captures import RemoveUnusedCaptures
 from loco.dialects.onnx.simplifier.folding import FoldOnnxConstants, fold_requantised
+from loco.dialects.onnx.simplifier.scalars import LiftScalars
 from loco.dialects.onnx.simplifier.spelling import in_onnx
 from loco.dialects.onnx.source import Source
 from loco.passes import (
@@ -60,23 +69,31 @@ def chosen_passes(rewriter: Rewriter, options: Options) -> list[Pass]:
     def own(*patterns: Callable[..., Replacement]) -> list[Pattern]:
         return [functools.partial(p, opset=opset) for p in patterns if opset >= OLDEST_OPSET]
 
+    merge = MergeDuplicates(spare=lambda node: _is_quantiser(node) or node in rewriter.frozen)
     passes = [
         RemoveDeadNodes(),
-        MergeDuplicates(spare=lambda node: _is_quantiser(node) or node in rewriter.frozen),
+        merge,
         Canonicalize(),
         PatternPass("FixTargets", views.TARGETS),
         FoldOnnxConstants(graph, options.max_growth),
         PatternPass("FoldRequantised", [fold_requantised]),
         MergeSizes(),
+        merge,  # what follows asks whether a value has other users
         RemoveUnusedCaptures(),
         PatternPass(
             "ShortenChains",
             [
-                *own(views.view_of_view, sizes.respell_sizes),
+                *own(views.view_of_view, views.transpose_between_views, sizes.respell_sizes),
                 *views.CHAINS,
+                *(broadcasts.PATTERNS if opset >= OLDEST_OPSET else ()),
+                slices.split_of_concat,
                 slices.slice_of_slice,
             ],
         ),
+        PatternPass(
+            "HoistAxes", own(hoisting.above_split, hoisting.above_gather, hoisting.above_expand)
+        ),
+        LiftScalars(),
         PatternPass("DropZeroStates", [states.zero_state]),
         slices.MergeSlices(opset),
         shared(RaiseComposites(op for op, first in _FIRST_OPSETS.items() if first <= opset)),
@@ -84,7 +101,7 @@ def chosen_passes(rewriter: Rewriter, options: Options) -> list[Pass]:
         shared(FoldIntoWeights()),
         PatternPass("MakeGemms", own(products.gemm, products.gemm_between_views)),
     ]
-    names = [*[step.name for step in passes], "SimplifyFunctions"]
+    names = [*dict.fromkeys(step.name for step in passes), "SimplifyFunctions"]
     for name in sorted(options.skip.difference(names)):
         raise FormatError(f"there is no pass {name!r} to skip; the passes are {', '.join(names)}")
     return [step for step in passes if step.name not in options.skip]

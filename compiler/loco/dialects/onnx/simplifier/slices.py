@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from loco import Declined, Graph, Value
 from loco.dialects.onnx.ops.indexing import Slice
-from loco.dialects.onnx.ops.joining import Split
+from loco.dialects.onnx.ops.joining import Concat, Split
 from loco.dialects.onnx.simplifier.views import integers
 from loco.rewrite import Pass, Replacement, Rewriter
 from loco.shapes import normalize_axis
@@ -55,6 +55,16 @@ def slice_of_slice(node: Slice, rewriter: Rewriter) -> Replacement:
     axes = integers(list(cuts), rewriter)
     new = rewriter.add_edited(node, x=inner.x, starts=starts, ends=ends, axes=axes, steps=steps)
     return rewriter.if_it_fits(node, new)
+
+
+def split_of_concat(node: Split, rewriter: Rewriter) -> Replacement:
+    """The parts, if they are cut where they were joined."""
+    whole = node.x.node
+    if not isinstance(whole, Concat) or whole in rewriter.frozen:
+        return None
+    rank, parts = len(rewriter.dims(whole)), whole.operands
+    is_alike = whole.axis % rank == node.axis % rank and len(parts) == len(node.results)
+    return parts if is_alike and all(map(rewriter.same_dims, parts, node.results)) else None
 
 
 class MergeSlices(Pass):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from loco import Dim, Literal, Node, Tensor, Value, equal, int64
 from loco.dialects.onnx.dtypes import to_onnx
 from loco.dialects.onnx.ops.base import Initializer
-from loco.dialects.onnx.ops.broadcasting import Binary
 from loco.dialects.onnx.ops.indexing import Gather
 from loco.dialects.onnx.ops.joining import Concat
 from loco.dialects.onnx.ops.reshaping import Expand, Reshape, Squeeze, Transpose, Unsqueeze, View
@@ -15,6 +14,7 @@ from loco.passes.canonicalize import keeps_order, view_sources
 from loco.rewrite import Pattern, Replacement, Rewriter
 
 _AXES_AS_INPUT = 13  # the opset from which on Squeeze and Unsqueeze take their axes as an input
+_ALLOWS_ZERO = 14  # and from which on Reshape can take 0 for a size
 
 
 def _reshape(node: Reshape, rewriter: Rewriter) -> Replacement:
@@ -66,9 +66,16 @@ def _with_ones(source: Value, old: Value, rewriter: Rewriter, opset: int) -> Val
     if short or any(long[axis] != 1 for axis in axes):
         return None
     view = Unsqueeze if len(wanted) > len(given) else Squeeze
+    return rewriter.if_it_fits(old, on_axes(view, source, axes, rewriter, opset))
+
+
+def on_axes(
+    view: type[Squeeze | Unsqueeze], x: Value, axes: list[int], rewriter: Rewriter, opset: int
+) -> Value:
+    """Add a Squeeze or an Unsqueeze."""
     if opset < _AXES_AS_INPUT:
-        return rewriter.if_it_fits(old, rewriter.add(view(source, axes_attribute=tuple(axes))))
-    return rewriter.if_it_fits(old, rewriter.add(view(source, integers(axes, rewriter))))
+        return rewriter.add(view(x, axes_attribute=tuple(axes)))
+    return rewriter.add(view(x, integers(axes, rewriter)))
 
 
 def reshaped(source: Value, old: Value, rewriter: Rewriter) -> Value | None:
@@ -104,15 +111,26 @@ def stack_as_concat(node: Concat, rewriter: Rewriter) -> Replacement:
     return reshaped(rewriter.add_edited(node, inputs=sources, axis=axis, name=None), node, rewriter)
 
 
-def broadcast_view(node: Binary, rewriter: Rewriter) -> Replacement:
-    """Broadcasting adds leading axes by itself."""
-    for field, view in (("a", node.a), ("b", node.b)):
-        if isinstance(view, Unsqueeze) and rewriter.is_private(view):
-            given, viewed = rewriter.dims(view.x), rewriter.dims(view)
-            other = rewriter.dims(node.b if field == "a" else node.a)
-            if len(other) >= len(viewed) and viewed == (1,) * (len(viewed) - len(given)) + given:
-                return rewriter.if_it_fits(node, rewriter.add_edited(node, **{field: view.x}))
-    return None
+def transpose_between_views(node: Reshape, rewriter: Rewriter, opset: int) -> Replacement:
+    """Swapping the last two axes does not need the others to be joined first."""
+    swap, dims = node.x.node, rewriter.dims(node)
+    if not isinstance(swap, Transpose) or node.shape is None or opset < _ALLOWS_ZERO:
+        return None
+    if not node.allowzero and rewriter.tensor(node.shape).items != dims:
+        return None
+    view, rank = swap.x.node, len(rewriter.dims(swap))
+    if not isinstance(view, View) or not all(map(rewriter.is_private, (swap, view))):
+        return None
+    if rank < 2 or swap.perm != _last_two_swapped(rank) or rewriter.dims(swap)[-2:] != dims[-2:]:
+        return None
+    order = _last_two_swapped(len(dims))
+    shape = rewriter.add(Gather(node.shape, integers(list(order), rewriter)))
+    rows = rewriter.add_edited(node, x=view.x, shape=shape, allowzero=1, name=None)
+    return rewriter.if_it_fits(node, rewriter.add_edited(swap, x=rows, perm=order, name=None))
+
+
+def _last_two_swapped(rank: int) -> tuple[int, ...]:
+    return *range(rank - 2), rank - 1, rank - 2
 
 
 def _constant_target(
@@ -162,5 +180,5 @@ def integers(values: list[int], rewriter: Rewriter) -> Value:
     return rewriter.add(Initializer(Tensor(values, int64)))
 
 
-CHAINS: list[Pattern] = [view_of_gather, stack_as_concat, broadcast_view]
+CHAINS: list[Pattern] = [view_of_gather, stack_as_concat]
 TARGETS: list[Pattern] = [_reshape, _expand, _cast_like]

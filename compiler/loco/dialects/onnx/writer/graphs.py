@@ -97,6 +97,7 @@ class _GraphWriter:
         self._names, self._inputs = names, inputs
         self._is_main = graph.owner is None
         self._folded: set[str] = set()
+        self._sources: set[int] = set()
 
     def write(self) -> None:
         graph, proto = self._graph, self._proto
@@ -192,6 +193,11 @@ class _GraphWriter:
                     self._write_identity(value, name)
         proto = self._proto.node.add()
         write_node(node, names, proto)
+        if proto.name:  # a copy shares its source, and onnxruntime refuses two nodes of one name
+            source = id(getattr(node, "source", None))
+            if source in self._sources:
+                proto.name = names.inventor.invent(f"{proto.name}_copy")
+            self._sources.add(source)
         if node.schema.region_names and not isinstance(node, Call):
             self._write_regions(node, proto)
         stored = proto.output[:]
