@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from onnx import GraphProto, TypeProto, ValueInfoProto
+from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
 
-from loco import Dim, Graph, Node, Pull, Push, TensorType, Type, Value
+from loco import Dim, Graph, Literal, Node, Pull, Push, TensorType, Type, Value, type_of
+from loco.dialects.onnx.disputes import as_constant, contradicts
 from loco.dialects.onnx.fragility import Secret, annotation_secrets
 from loco.dialects.onnx.interface import stored_input_types
-from loco.dialects.onnx.loading import satisfies_onnx
+from loco.dialects.onnx.loading import satisfies_onnx, with_constants
 from loco.dialects.onnx.metadata import write_conditions, write_declared
 from loco.dialects.onnx.microsoft.generation import Search
 from loco.dialects.onnx.ops.base import Initializer
@@ -41,12 +42,16 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
         return
     # ONNX can derive sizes from a rank, so ask it. If need be, tell it nothing new at all.
     restore, everything = _snapshot(source.proto), dict.fromkeys(walk(graph), Secret.RANK)
+    is_stale = _has_false_sizes(graph, source.proto, found)
     for attempt, trusts_ranks in ((found, True), (everything, True), (everything, False)):
         for each in () if trusts_ranks else _graphs(source.proto):
             for info in each.value_info:
                 tensor_part(info.type).ClearField("shape")
         annotator = _Annotator(graph, told, attempt)
         annotator.annotate(graph, source.proto)
+        if is_stale and not annotator.has_new_inputs and _trips_once_folded(graph, source.model):
+            restore()  # only the false sizes get a runtime past the branch
+            return
         if satisfies_onnx(source.model):
             return
         restore()
@@ -54,6 +59,23 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
         # A runtime that loads it all the same infers less than ONNX, and must not be told more.
         hidden = dict.fromkeys(found, Secret.RANK)
         _Annotator(graph, told, hidden).annotate(graph, source.proto)
+
+
+def _has_false_sizes(graph: Graph, proto: GraphProto, found: Mapping[Node, Secret]) -> bool:
+    types = {value.name: type_ for value, type_ in types_of(graph).items() if value.node in found}
+    infos = [info for info in (*proto.value_info, *proto.output) if info.name in types]
+    return any(contradicts(info.type, types[info.name]) for info in infos)
+
+
+def _trips_once_folded(graph: Graph, model: ModelProto) -> bool:
+    """Whether ONNX's inference fails on what a runtime finds by itself."""
+    fixed: set[Value] = set()
+    for node in graph.nodes:
+        if isinstance(node, Literal) or (node.operands and fixed.issuperset(node.operands)):
+            fixed.update(node.results)
+    constants = {value.name or "": as_constant(type_of(value)) for value in fixed}
+    known = {name: tensor for name, tensor in constants.items() if tensor is not None}
+    return satisfies_onnx(model) and not satisfies_onnx(with_constants(model, known))
 
 
 def _snapshot(proto: GraphProto) -> Callable[[], None]:

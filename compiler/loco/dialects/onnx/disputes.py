@@ -89,6 +89,14 @@ def _rank_only(type_: Type) -> Type:
     return type_.with_dims(type_.known_dims and [UNSTATED] * type_.rank)
 
 
+def as_constant(type_: Type) -> onnx.TensorProto | None:
+    """The elements of a type, if all are numbers."""
+    if not isinstance(type_, TensorType) or type_.items is None or type_.static_dims is None:
+        return None
+    has_numbers = all(isinstance(item, int | float) for item in type_.items)
+    return numpy_helper.from_array(array_of(type_)) if has_numbers else None
+
+
 def _misleads(node: Node, types: Types, opset: int | None, told: Callable[[Type], Type]) -> bool:
     """Whether ONNX's inference, told so much of the operands, fails or finds what is not so."""
     source = getattr(node, "source", None)
@@ -98,12 +106,7 @@ def _misleads(node: Node, types: Types, opset: int | None, told: Callable[[Type]
     protos = {name: proto for name, type_ in inputs.items() if (proto := write_type(type_))}
     if len(protos) < len(inputs):
         return False
-    data = {
-        name: numpy_helper.from_array(array_of(type_))
-        for name, type_ in inputs.items()
-        if isinstance(type_, TensorType) and None not in (type_.items, type_.static_dims)
-        if all(isinstance(item, int | float) for item in type_.items or ())
-    }
+    data = {name: t for name, type_ in inputs.items() if (t := as_constant(type_)) is not None}
     probe = onnx.NodeProto(op_type=source.op_type, attribute=source.attribute)
     probe.input.extend(f"in{i}" if f"in{i}" in inputs else "" for i in range(len(source.input)))
     probe.output.extend(f"out{i}" for i in range(len(node.results)))
@@ -115,10 +118,11 @@ def _misleads(node: Node, types: Types, opset: int | None, told: Callable[[Type]
     except (onnx.checker.ValidationError, onnx.defs.SchemaError):
         return False  # it is not the types that it objects to
     pairs = zip(probe.output, node.results, strict=True)
-    return any(_contradicts(found[name], types[value]) for name, value in pairs if name in found)
+    return any(contradicts(found[name], types[value]) for name, value in pairs if name in found)
 
 
-def _contradicts(found: onnx.TypeProto, true: Type) -> bool:
+def contradicts(found: onnx.TypeProto, true: Type) -> bool:
+    """Whether a rank or a number in one of ONNX's types is not so in every run."""
     dims = stored_dims(found)
     if dims is None or not isinstance(true, TensorType) or true.known_dims is None:
         return False

@@ -1,5 +1,7 @@
 """Whether ONNX's own inference accepts a model, as onnxruntime runs it when it loads one."""
 
+from collections.abc import Mapping
+
 import onnx
 from onnx import GraphProto, ModelProto, TensorProto
 
@@ -15,6 +17,16 @@ def satisfies_onnx(model: ModelProto) -> bool:
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         return False
     return True
+
+
+def with_constants(model: ModelProto, constants: Mapping[str, TensorProto]) -> ModelProto:
+    """A copy in which some results of the main graph are folded."""
+    folded = ModelProto()
+    folded.CopyFrom(model)
+    for node in folded.graph.node:
+        if len(node.output) == 1 and (name := node.output[0]) in constants:
+            node.CopyFrom(onnx.helper.make_node("Constant", [], [name], value=constants[name]))
+    return folded
 
 
 def _check(model: ModelProto) -> None:
