@@ -70,7 +70,7 @@ class Context(Reasoner, abc.ABC):
         if dtype is not None and not dtype.is_integer:
             raise ShapeError(f"{operand.label} must hold integers, not {dtype}")
         return tuple(
-            [x if isinstance(x, int | Expr) else self.fresh(None) for x in self.items(operand)]
+            [x if isinstance(x, (int, Expr)) else self.fresh(None) for x in self.items(operand)]
         )
 
     def value(self, operand: Value) -> Dim:

@@ -42,7 +42,7 @@ def one_per_result(node: Node, answer: Any) -> Sequence[Type]:
     if count == 1 and isinstance(answer, _TYPES):
         return (answer,)
     results = (answer,) if isinstance(answer, _TYPES) else answer
-    if not isinstance(results, list | tuple) or not all(isinstance(r, _TYPES) for r in results):
+    if not isinstance(results, (list, tuple)) or not all(isinstance(r, _TYPES) for r in results):
         raise ProtocolError(f"returned {answer!r}, where a type such as TensorType is needed")
     if len(results) < count and type(node).result_count is not Node.result_count:
         raise ShapeError(
@@ -71,7 +71,7 @@ def with_elements(node: Node, results: Sequence[Type], context: Workspace) -> Se
             answer = node.compute(SymbolicEvaluation(context, results))
     except (Declined, ExpressionTooLargeError):
         return results
-    arrays = answer if isinstance(answer, list | tuple) else [answer]
+    arrays = answer if isinstance(answer, (list, tuple)) else [answer]
     filled = []
     for type_, array in zip(wanted, map(np.asarray, arrays), strict=False):
         if array.shape != type_.dims or type_.dtype is None:

@@ -50,12 +50,11 @@ def provided_rules() -> list[ShapeInferenceRule]:
 
 def rules_about(cls: type[Node], rules: Sequence[ShapeInferenceRule]) -> list[ShapeInferenceRule]:
     """The rules in the order in which they are asked about a class: its own dialect's first."""
-    dialects = dict.fromkeys(
-        vars(base)["dialect"] for base in cls.__mro__ if "dialect" in vars(base)
-    )
-    provided = [rule for dialect in dialects if (rule := dialect.service(ShapeInferenceRule))]
+    provided = [
+        rule for dialect in cls.schema.dialects if (rule := dialect.service(ShapeInferenceRule))
+    ]
     given = [each for rule in rules for each in (provided if rule is PROVIDED else [rule])]
-    return sorted(given, key=lambda rule: not rule.recognize(cls.dialect))
+    return sorted(given, key=lambda rule: not rule.recognize(cls.dialect)) if given[1:] else given
 
 
 def rule_for(cls: type[Node], rules: Sequence[ShapeInferenceRule]) -> ShapeInferenceRule | None:

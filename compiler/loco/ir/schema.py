@@ -55,6 +55,13 @@ class Schema:
             for field in _attrs_fields(cls)
             if field.name not in _BOOKKEEPING
         )
+        owners = [
+            base.dialect
+            for base in cls.__mro__
+            if issubclass(base, Node) and "dialect" in vars(base)
+        ]
+        self.dialects = tuple(dict.fromkeys(owners))
+        """Its own, and then those of its bases."""
         self.has_kernel = cls.compute is not Node.compute
         self.has_expansion = cls.expand is not Node.expand
         self.definitions = {field.name: field for field in _attrs_fields(cls)}

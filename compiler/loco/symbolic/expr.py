@@ -78,10 +78,10 @@ class Expr:
         return not self.depth and len(next(iter(self.terms))) == 1
 
     def __add__(self, other: Dim) -> Dim:
-        return _scaled_sum(self, other, 1) if isinstance(other, int | Expr) else NotImplemented
+        return _scaled_sum(self, other, 1) if isinstance(other, (int, Expr)) else NotImplemented
 
     def __sub__(self, other: Dim) -> Dim:
-        return _scaled_sum(self, other, -1) if isinstance(other, int | Expr) else NotImplemented
+        return _scaled_sum(self, other, -1) if isinstance(other, (int, Expr)) else NotImplemented
 
     def __rsub__(self, other: int) -> Dim:
         return _scaled_sum(other, self, -1) if isinstance(other, int) else NotImplemented
@@ -100,7 +100,7 @@ class Expr:
     def __floordiv__(self, other: Dim) -> Dim:
         return (
             symbolic.division.floor_div(self, other)
-            if isinstance(other, int | Expr)
+            if isinstance(other, (int, Expr))
             else NotImplemented
         )
 

@@ -6,7 +6,7 @@ from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
 
 from loco import Dim, Graph, Literal, Node, Pull, Push, TensorType, Type, Value, type_of
 from loco.dialects.onnx.disputes import as_constant, contradicts
-from loco.dialects.onnx.fragility import Secret, annotation_secrets
+from loco.dialects.onnx.fragility import Secret
 from loco.dialects.onnx.interface import stored_input_types
 from loco.dialects.onnx.loading import satisfies_onnx, with_constants
 from loco.dialects.onnx.metadata import write_conditions, write_declared
@@ -14,6 +14,7 @@ from loco.dialects.onnx.microsoft.generation import Search
 from loco.dialects.onnx.ops.base import Initializer
 from loco.dialects.onnx.ops.control import Custom, Loop
 from loco.dialects.onnx.scopes import subgraphs
+from loco.dialects.onnx.secrecy import annotation_secrets
 from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.type_protos import forget_dims, stored_dims, tensor_part, write_type
 from loco.inference import input_symbols, input_type, is_reached, types_of
@@ -35,20 +36,21 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
     assert isinstance(source.proto, GraphProto)
     write_conditions(graph, source.model)
     write_declared(graph, source.model)
-    found, told = annotation_secrets(graph), original or source.proto
+    types = types_of(graph)
+    found, told = annotation_secrets(graph, types), original or source.proto
     regions = [r for node in walk(graph) if node.schema.region_names for r in node.regions]
     if not regions or (not found and all(map(is_reached, regions))):
-        _Annotator(graph, told, found).annotate(graph, source.proto)
+        _Annotator(graph, told, found).annotate(graph, source.proto, types)
         return
     # ONNX can derive sizes from a rank, so ask it. If need be, tell it nothing new at all.
     restore, everything = _snapshot(source.proto), dict.fromkeys(walk(graph), Secret.RANK)
-    is_stale = _has_false_sizes(graph, source.proto, found)
+    is_stale = _has_false_sizes(source.proto, {v: t for v, t in types.items() if v.node in found})
     for attempt, trusts_ranks in ((found, True), (everything, True), (everything, False)):
         for each in () if trusts_ranks else _graphs(source.proto):
             for info in each.value_info:
                 tensor_part(info.type).ClearField("shape")
         annotator = _Annotator(graph, told, attempt)
-        annotator.annotate(graph, source.proto)
+        annotator.annotate(graph, source.proto, types)
         if is_stale and not annotator.has_new_inputs and _trips_once_folded(graph, source.model):
             restore()  # only the false sizes get a runtime past the branch
             return
@@ -58,11 +60,11 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
     if original is not None or annotator.has_new_inputs or not satisfies_onnx(source.model):
         # A runtime that loads it all the same infers less than ONNX, and must not be told more.
         hidden = dict.fromkeys(found, Secret.RANK)
-        _Annotator(graph, told, hidden).annotate(graph, source.proto)
+        _Annotator(graph, told, hidden).annotate(graph, source.proto, types)
 
 
-def _has_false_sizes(graph: Graph, proto: GraphProto, found: Mapping[Node, Secret]) -> bool:
-    types = {value.name: type_ for value, type_ in types_of(graph).items() if value.node in found}
+def _has_false_sizes(proto: GraphProto, inferred: Mapping[Value, Type]) -> bool:
+    types = {value.name: type_ for value, type_ in inferred.items()}
     infos = [info for info in (*proto.value_info, *proto.output) if info.name in types]
     return any(contradicts(info.type, types[info.name]) for info in infos)
 
@@ -132,8 +134,8 @@ class _Annotator:
         self.has_new_inputs = any(pull.type != type_ for pull, type_ in stored.items())
         self._told = {info.name: _copy(info).type for info in original.input}
 
-    def annotate(self, graph: Graph, proto: GraphProto) -> None:
-        inferred, is_main = types_of(graph), graph.owner is None
+    def annotate(self, graph: Graph, proto: GraphProto, types: dict[Value, Type]) -> None:
+        inferred, is_main = types.copy(), graph.owner is None
         for pull in graph.inputs if is_main else ():
             inferred[pull] = pull.type if pull in self._secrets else input_type(pull)
         inputs: dict[str | None, Value] = {pull.name: pull for pull in reversed(graph.inputs)}
@@ -156,7 +158,7 @@ class _Annotator:
             return
         is_fragile = isinstance(region.owner, Loop) and region.owner in self._secrets
         if is_reached(region) and not is_fragile:
-            self.annotate(region, source.proto)
+            self.annotate(region, source.proto, types_of(region))
         elif self.has_new_inputs:
             for each in _graphs(source.proto):  # their sizes were recorded for other inputs
                 forget_dims([*each.input, *each.value_info, *each.output])

@@ -1,6 +1,5 @@
 """Finds the nodes on which ONNX's own inference contradicts what onnxruntime computes."""
 
-import functools
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
@@ -12,7 +11,6 @@ from loco.dialects.onnx.ops.base import ONNX, onnx_inputs
 from loco.dialects.onnx.ops.control import UNSTATED
 from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.type_protos import stored_dims, write_type
-from loco.ir import Schema
 from loco.types.tensor import array_of
 
 Types = Mapping[Value, Type]
@@ -21,6 +19,12 @@ Types = Mapping[Value, Type]
 def _steps_back(node: Any, types: Types) -> bool:
     steps = getattr(types.get(node.steps), "items", None) or ()
     return any(isinstance(step, int) and step < 0 for step in steps)
+
+
+def _may_overhang(node: Any, types: Types) -> bool:
+    """Whether a pool has any number to be wrong about, or a way to be refused."""
+    sizes = (getattr(types[node.operands[0]], "known_dims", None) or ())[2:]
+    return any(isinstance(size, int) for size in sizes) or _has_odd_attributes(node, types)
 
 
 def _has_odd_attributes(node: Any, types: Types) -> bool:
@@ -33,13 +37,15 @@ def _has_odd_attributes(node: Any, types: Types) -> bool:
 _SUSPECTS: dict[str, Callable[[Any, Types], bool]] = {
     **dict.fromkeys(
         """
-        AveragePool CenterCropPad Compress ConvTranspose Einsum GatherND LpPool MaxPool MaxUnpool
-        NegativeLogLikelihoodLoss NonZero Pad PRelu Resize SoftmaxCrossEntropyLoss TopK
+        CenterCropPad Compress ConvTranspose Einsum GatherND MaxUnpool
+        NegativeLogLikelihoodLoss NonZero PRelu Resize SoftmaxCrossEntropyLoss TopK
         """.split(),  # noqa: SIM905
         lambda node, types: True,
     ),
+    **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _may_overhang),
     "Conv": _has_odd_attributes,
     "Gemm": lambda node, types: len(getattr(types[node.operands[0]], "known_dims", ()) or ()) == 1,
+    "Pad": lambda node, types: node.axes or not getattr(types.get(node.pads), "expressions", ()),
     "Slice": _steps_back,
 }
 
@@ -53,11 +59,11 @@ def disputed(graph: Graph, types: Types) -> Iterator[tuple[Node, bool]]:
     opset = next((entry.version for entry in opsets if entry.domain in ("", "ai.onnx")), None)
     empty = {type_ for type_ in set(types.values()) if _is_empty(type_)}
     verdicts: dict[Hashable, bool | None] = {}
-    for node in graph.nodes:
-        is_suspect = _suspicion(node.schema)
-        if is_suspect is None:
-            continue
-        if is_suspect(node, types) or (empty and not empty.isdisjoint(_types_at(node, types))):
+    kinds = filter(_is_standard, set(map(type, graph.nodes)))
+    asked = {cls for cls in kinds if empty or cls.__name__ in _SUSPECTS}
+    for node in [node for node in graph.nodes if type(node) in asked]:
+        is_suspect = _SUSPECTS.get(type(node).__name__)
+        if (is_suspect and is_suspect(node, types)) or not empty.isdisjoint(_types_at(node, types)):
             key = node.schema.signature(node), *_types_at(node, types)
             if key not in verdicts:
                 is_misled = _misleads(node, types, opset, lambda type_: type_)
@@ -70,13 +76,9 @@ def _types_at(node: Node, types: Types) -> Iterator[Type]:
     return map(types.__getitem__, node.operands + node.results)
 
 
-@functools.cache
-def _suspicion(schema: Schema) -> Callable[[Any, Types], bool] | None:
-    cls = schema.cls
-    is_standard = cls.dialect is ONNX and onnx.defs.has(cls.__name__) and cls.schema.operand_fields
-    if not is_standard or cls.schema.region_names:
-        return None
-    return _SUSPECTS.get(cls.__name__, lambda node, types: False)
+def _is_standard(cls: type[Node]) -> bool:
+    is_plain = cls.schema.operand_fields and not cls.schema.region_names
+    return bool(is_plain) and cls.dialect is ONNX and onnx.defs.has(cls.__name__)
 
 
 def _is_empty(type_: Type) -> bool:

@@ -16,7 +16,6 @@ from loco import (
     Literal,
     Node,
     Pull,
-    Push,
     Symbol,
     TensorType,
     Type,
@@ -28,7 +27,6 @@ from loco.dialects.onnx.disputes import disputed
 from loco.dialects.onnx.ops.broadcasting import Div, Mod
 from loco.dialects.onnx.ops.control import Call, If, Loop, captured_by, shapes_without_trips
 from loco.dialects.onnx.ops.generators import Range
-from loco.dialects.onnx.ops.images import Resize
 from loco.dialects.onnx.ops.indexing import Gather
 from loco.dialects.onnx.ops.pools import MaxPool
 from loco.dialects.onnx.ops.reshaping import Reshape, Shape
@@ -51,86 +49,33 @@ class Secret(enum.IntEnum):
     RANK = 3
 
 
-def secrets(graph: Graph, *, inlining: bool = False) -> dict[Node, Secret]:
-    """Each node of an inferred graph that fragile code depends on or consists of.
-
-    Args:
-        inlining: Leave out each If whose condition is known, since it is about to go.
-    """
-    entries = [*_fragile(graph), *_decided_by_folding(graph), *_misranked(graph)]
-    leaving = {node for _, node, _ in entries if inlining and _is_decided(node)}
-    while True:
-        found = _spread([entry for entry in entries if entry[1] not in leaving])
-        if leaving.isdisjoint(found):
-            return found
-        leaving.difference_update(found)  # other fragile code needs them as they are
+Fragile = tuple[Secret, Node, Iterable[Value]]
+"""A node that breaks, and the values of which it must not learn more."""
 
 
-def annotation_secrets(graph: Graph) -> dict[Node, Secret]:
-    """`secrets`, and the other nodes whose annotations would do the same harm."""
-    found = {node: secret for node, secret in secrets(graph).items() if secret > Secret.ELEMENTS}
-    if not found:
-        return found
-    regions = [region for node in walk(graph) for region in node.regions if is_reached(region)]
-    if any(next(disputed(each, types_of(each)), None) for each in (graph, *regions)):
-        # It forgives a size that contradicts ONNX's only in the main graph.
-        found = {node: Secret.SIZES for region in regions for node in region.nodes} | found
-    _add_duplicates(graph, found)
-    for node in walk(graph):
-        if isinstance(node, Resize) and node.sizes and found.get(node.sizes.node) is Secret.SIZES:
-            del found[node.sizes.node]  # ONNX takes a vector of unknown length for an empty one
+def fragile_code(graph: Graph, types: Mapping[Value, Type]) -> list[Fragile]:
+    """All that is fragile in an inferred graph, whose own values have `types`."""
+    found = list(_fragile(graph, types))
+    if any(node.schema.region_names for node in graph.nodes):
+        found += [*_decided_by_folding(graph), *_misranked(graph)]
     return found
 
 
-def _add_duplicates(graph: Graph, found: dict[Node, Secret]) -> None:
-    """onnxruntime merges duplicates, inlined ones too, and with them what it knows of each."""
-    by_op = {type(node): secret for node, secret in sorted(found.items(), key=lambda x: x[1])}
-    for node in walk(graph):
-        sources = [x.node for x in node.operands if not isinstance(x, Literal | Pull)]
-        if node.operands and type(node) in by_op and all(x in found for x in sources):
-            found.setdefault(node, by_op[type(node)])
-        if isinstance(node, Push) and node.value.node in found and node.graph and node.graph.owner:
-            found.setdefault(node.graph.owner, found[node.value.node])
-
-
-def _spread(fragile: list[tuple[Secret, Node, Iterable[Value]]]) -> dict[Node, Secret]:
-    fragile.sort(key=lambda entry: -entry[0])
-    found: dict[Node, Secret] = {}
-    for secret, node, operands in fragile:
-        pending = [value.node for value in operands]
-        pending += [inner for region in node.regions for inner in region.nodes]
-        while pending:
-            current = pending.pop()
-            if current not in found and not isinstance(current, Literal):
-                found[current] = secret
-                pending += _informants(current)
-    for secret, node, _ in fragile:
-        found.setdefault(node, secret if node.regions else Secret.ELEMENTS)
-    return found
-
-
-def _is_decided(node: Node) -> bool:
+def is_decided(node: Node) -> bool:
+    """Whether it is an If of which only one branch can run."""
     return isinstance(node, If) and sum(map(is_reached, node.regions)) < 2
 
 
-def _informants(node: Node) -> list[Node]:
-    """The nodes from which ONNX's inference learns about this one."""
-    owner = node.graph.owner if isinstance(node, Pull) and node.graph else None
-    inner = [push for region in node.regions for push in region.outputs]
-    return [*inner, *[value.node for value in (owner or node).operands]]
-
-
-def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
-    types = types_of(graph)
+def _fragile(graph: Graph, types: Mapping[Value, Type]) -> Iterator[Fragile]:
     for node, is_by_rank in disputed(graph, types):
         yield Secret.RANK if is_by_rank else Secret.SIZES, node, node.operands
-    kinds = {type(node) for node in graph.nodes}
+    kinds = set(map(type, graph.nodes))
     suspects = {cls for cls in kinds if issubclass(cls, _CONTROL_FLOW | _STRICT_OPS)}
     for node in [node for node in graph.nodes if type(node) in suspects]:
         if node.schema.region_names:
             reached = list(filter(is_reached, node.regions))
             for region in reached:
-                yield from _fragile(region)
+                yield from _fragile(region, types_of(region))
             needs = [_for_dead(node, region) for region in node.regions if region not in reached]
             if isinstance(node, Loop):
                 needs.append(_for_no_trip(node))
@@ -154,7 +99,7 @@ def _fragile(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
 
 def _inlines_badly(node: If, reached: list[Graph]) -> bool:
     """It can crash on a loop that it inlines twice."""
-    inner = [x for region in reached for x in region.nodes if _is_decided(x)]
+    inner = [x for region in reached for x in region.nodes if is_decided(x)]
     return any(map(_has_loop, inner)) or _may_lose_a_value(node)
 
 
@@ -177,21 +122,21 @@ def _may_lose_a_value(node: If) -> bool:
     return any(x.node in at_risk and not isinstance(x, Pull | Literal) for x in node.captured)
 
 
-def _decided_by_folding(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
+def _decided_by_folding(graph: Graph) -> Iterator[Fragile]:
     """Each If that loco left open, though constants decide it. The runtime would know more."""
     constant: set[Value] = set()
-    for node in walk(graph) if any(isinstance(node, If) for node in walk(graph)) else ():
+    for node in walk(graph):
         is_derived = bool(node.operands) and constant.issuperset(node.operands)
         if isinstance(node, Literal) or all(map(_has_numbers, node.results)) or is_derived:
             constant.update(node.results)
-        if isinstance(node, If) and node.condition in constant and not _is_decided(node):
+        if isinstance(node, If) and node.condition in constant and not is_decided(node):
             yield Secret.SIZES, node, [node.condition]
         if isinstance(node, If | Loop):
             for region in node.regions:
                 constant.update(k for k, v in captured_by(node, region).items() if v in constant)
 
 
-def _misranked(graph: Graph) -> Iterator[tuple[Secret, Node, Iterable[Value]]]:
+def _misranked(graph: Graph) -> Iterator[Fragile]:
     """Each output that other nodes read, and whose rank varies though the file has to state one.
 
     The runtime shares buffers by that rank, so a run completes only if its plan stays as it is.
@@ -295,4 +240,4 @@ def _survives(owner: If | Loop, region: Graph, told: Callable[[Value], Type]) ->
         elif isinstance(pull.type, TensorType) and pull.type.known_dims:
             pull.shape = [None] * pull.type.rank
     errors = loco.apply(*loco.provided_rules(), assume=False).check(trial)
-    return not errors and next(_fragile(trial), None) is None
+    return not errors and next(_fragile(trial, types_of(trial)), None) is None

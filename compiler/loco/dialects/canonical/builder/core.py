@@ -141,9 +141,10 @@ class Core:
 
     def type_of(self, x: Var) -> Type:
         """All that is known of a value."""
-        if x.value not in self._engine.types:
-            raise GraphError(_ESCAPED)
-        return self._engine.context.type_with_items(x.value)
+        try:
+            return self._engine.context.type_with_items(x.value)
+        except KeyError:
+            raise GraphError(_ESCAPED) from None
 
     if TYPE_CHECKING:  # at run time it would slow down every other attribute
 

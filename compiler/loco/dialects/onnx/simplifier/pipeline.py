@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from onnx import ModelProto
 
 from loco import Condition, FormatError, Graph, Literal, Node, apply, postorder
-from loco.dialects.onnx.fragility import Secret, secrets
+from loco.dialects.onnx.fragility import Secret
 from loco.dialects.onnx.inference import annotate_as, declare_all
 from loco.dialects.onnx.loading import satisfies_onnx
 from loco.dialects.onnx.metadata import declared_in
 from loco.dialects.onnx.ops.control import If
 from loco.dialects.onnx.reader import read_model
+from loco.dialects.onnx.secrecy import secrets
 from loco.dialects.onnx.simplifier.functions import call_signatures, simplify_functions
 from loco.dialects.onnx.simplifier.passes import Options, chosen_passes
 from loco.dialects.onnx.simplifier.traces import drop_stack_traces
