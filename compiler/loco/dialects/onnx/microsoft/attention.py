@@ -1,10 +1,19 @@
 """onnxruntime's attention ops."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from loco import Context, Declined, Dim, Results, ShapeInferenceRule, TensorType, Value, op, shapes
+from loco import (
+    Builder,
+    Context,
+    Declined,
+    Dim,
+    Expanded,
+    Results,
+    ShapeInferenceRule,
+    TensorType,
+    Value,
+    Var,
+    op,
+    shapes,
+)
 from loco.dialects.canonical.attention import joint_mask, lookahead, masked, scores_of
 from loco.dialects.onnx.microsoft.base import MICROSOFT
 from loco.dialects.onnx.ops.attention import (
@@ -18,9 +27,6 @@ from loco.dialects.onnx.ops.attention import (
 from loco.dialects.onnx.ops.base import Ints, OnnxNode, OnnxOp
 from loco.shapes import Dims
 from loco.symbolic import equal
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Expanded, Var
 
 
 @op(MICROSOFT, family=True, kw_only=True)

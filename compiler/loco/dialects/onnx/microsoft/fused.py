@@ -1,15 +1,15 @@
 """What onnxruntime's optimiser fuses activations, convolutions and products into."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from loco import (
+    Builder,
     Context,
     Declined,
     Results,
     TensorType,
     Value,
+    Var,
     op,
     shapes,
 )
@@ -27,9 +27,6 @@ from loco.ir import Node
 from loco.ir.interfaces import ElementwiseOp
 from loco.shapes import Dims
 from loco.symbolic import maximum, product
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Var
 
 
 @op(MICROSOFT)

@@ -1,17 +1,17 @@
 """What onnxruntime's optimiser fuses norms into."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from loco import (
+    Builder,
     Context,
+    Expanded,
     Results,
     ShapeError,
     ShapeInferenceRule,
     TensorType,
     Value,
+    Var,
     float32,
     int32,
     op,
@@ -21,9 +21,6 @@ from loco.dialects.onnx.microsoft.base import MICROSOFT
 from loco.dialects.onnx.ops.base import OnnxNode
 from loco.dialects.onnx.ops.normalization import row_statistics
 from loco.dialects.onnx.ops.unary import Unary
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Expanded, Var
 
 
 @op(MICROSOFT)

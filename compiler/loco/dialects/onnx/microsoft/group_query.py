@@ -1,12 +1,21 @@
 """Attention with grouped heads, over a cache that each batch entry fills to its own length."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import attrs
 
-from loco import Context, Declined, Dim, Results, ShapeError, ShapeInferenceRule, Value, op, shapes
+from loco import (
+    Builder,
+    Context,
+    Declined,
+    Dim,
+    Expanded,
+    Results,
+    ShapeError,
+    ShapeInferenceRule,
+    Value,
+    Var,
+    op,
+    shapes,
+)
 from loco.dialects.canonical.attention import (
     capped,
     joint_mask,
@@ -20,9 +29,6 @@ from loco.dialects.onnx.microsoft.base import MICROSOFT
 from loco.dialects.onnx.ops.attention import appended, fitted, heads_apart, heads_together, rotated
 from loco.dialects.onnx.ops.base import OnnxNode
 from loco.symbolic import equal, maximum
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Expanded, Var
 
 
 @op(MICROSOFT)

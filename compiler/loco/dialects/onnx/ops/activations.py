@@ -1,19 +1,18 @@
 """Activations, clipping and dropout."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from loco import (
     Array,
+    Builder,
     Context,
     Declined,
     Evaluation,
+    Expanded,
     Results,
     TensorType,
     Value,
+    Var,
     bool_,
     float32,
     float64,
@@ -25,9 +24,6 @@ from loco.dialects.onnx.ops.broadcasting import broadcast_dims
 from loco.dialects.onnx.ops.unary import Map, Unary
 from loco.inference import Analysis
 from loco.ir.interfaces import ElementwiseOp, IdentityOp
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Expanded, Var
 
 
 @op(ONNX)

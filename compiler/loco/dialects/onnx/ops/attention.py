@@ -1,13 +1,24 @@
 """Attention and position embeddings."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
-from loco import Context, Dialect, Dim, Graph, Results, ShapeError, Value, op, shapes
+from loco import (
+    Builder,
+    Context,
+    Dialect,
+    Dim,
+    Expanded,
+    Graph,
+    Results,
+    ShapeError,
+    Value,
+    Var,
+    op,
+    shapes,
+)
 from loco.dialects.canonical.attention import (
     attended_dims,
     capped,
@@ -23,9 +34,6 @@ from loco.dialects.canonical.attention import (
 from loco.dialects.onnx.dtypes import from_onnx
 from loco.dialects.onnx.ops.base import ONNX, OnnxNode, OnnxOp, OnnxRule, choice
 from loco.shapes import Dims
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Expanded, Var
 
 PREVIEW = Dialect("ai.onnx.preview")
 _PADS_MASKS_SINCE = 24

@@ -1,15 +1,9 @@
 """ONNX's casts in terms of the canonical one, which rounds to nearest and does not saturate."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
-from loco import Declined, DType, float32, float64, int8
+from loco import Builder, Declined, DType, Var, float32, float64, int8
 from loco.dialects.onnx.ops.base import choice
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Var
 
 _POWERS_OF_TWO = DType.by_name["float8_e8m0fnu"]
 

@@ -1,17 +1,10 @@
 """Ops that ONNX withdrew from its default domain, and that onnxruntime runs before opset 10."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from loco import Context, Declined, Results, ShapeError, Value, op, shapes
+from loco import Builder, Context, Declined, Results, ShapeError, Value, Var, op, shapes
 from loco.dialects.onnx.ops.base import ONNX, Floats, Ints, OnnxOp, OnnxRule
 from loco.dialects.onnx.ops.indexing import Slice
 from loco.dialects.onnx.ops.unary import Unary
 from loco.ir.interfaces import ElementwiseOp
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Var
 
 WITHDRAWN_IN = 10
 

@@ -1,14 +1,13 @@
 """Ops that resample or rearrange images."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from loco import (
+    Builder,
     Context,
     Declined,
     Dim,
@@ -16,6 +15,7 @@ from loco import (
     ShapeError,
     TensorType,
     Value,
+    Var,
     float32,
     int64,
     op,
@@ -30,9 +30,6 @@ from loco.kernels.windows import scaled_length
 from loco.shapes import Dims
 from loco.symbolic import equal
 from loco.types import Item
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Var
 
 
 @op(ONNX)

@@ -1,14 +1,7 @@
 """Losses."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from loco import Context, Results, TensorType, Value, op, shapes
+from loco import Builder, Context, Expanded, Results, TensorType, Value, Var, op, shapes
 from loco.dialects.onnx.ops.base import ONNX, OnnxNode, OnnxOp, OnnxRule
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Expanded, Var
 
 
 @op(ONNX)

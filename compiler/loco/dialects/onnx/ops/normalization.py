@@ -1,17 +1,22 @@
 """Normalisations."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from loco import Context, FormatError, Results, TensorType, Value, float64, op, shapes
+from loco import (
+    Builder,
+    Context,
+    Expanded,
+    FormatError,
+    Results,
+    TensorType,
+    Value,
+    Var,
+    float64,
+    op,
+    shapes,
+)
 from loco.dialects.onnx.dtypes import from_onnx
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxOp, OnnxRule
 from loco.dialects.onnx.ops.unary import Unary
 from loco.symbolic import product
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Expanded, Var
 
 
 @op(ONNX)

@@ -1,19 +1,13 @@
 """Ops that read or write the taps of a window one by one."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from loco import Context, Dim, Results, ShapeError, TensorType, Value, op, shapes
+from loco import Builder, Context, Dim, Results, ShapeError, TensorType, Value, Var, op, shapes
 from loco.dialects.onnx.ops.base import ONNX, OnnxRule
 from loco.dialects.onnx.ops.windows import Convolution, Windowed, convolved, windows_of
 from loco.shapes import Dims, Window
 from loco.symbolic import product
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Var
 
 
 @op(ONNX)

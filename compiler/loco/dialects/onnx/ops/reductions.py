@@ -1,15 +1,14 @@
 """Ops that reduce or scan along axes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from loco import (
     Array,
+    Builder,
     Context,
     Declined,
     Evaluation,
@@ -17,6 +16,7 @@ from loco import (
     ShapeError,
     TensorType,
     Value,
+    Var,
     equal,
     float64,
     int64,
@@ -33,9 +33,6 @@ from loco.dialects.onnx.ops.base import (
 )
 from loco.dialects.onnx.ops.broadcasting import check_exact_in_doubles
 from loco.symbolic import any_of, product
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Var
 
 
 @op(ONNX, family=True)

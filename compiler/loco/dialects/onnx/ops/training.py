@@ -1,16 +1,22 @@
 """The domain `ai.onnx.preview.training`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from loco import Context, Dialect, Results, ShapeError, TensorType, Value, op
+from loco import (
+    Builder,
+    Context,
+    Dialect,
+    Expanded,
+    Results,
+    ShapeError,
+    TensorType,
+    Value,
+    Var,
+    op,
+)
 from loco.dialects.onnx.ops.base import OnnxNode, OnnxRule, choice
 from loco.dialects.onnx.ops.broadcasting import broadcast_dims
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Expanded, Var
 
 TRAINING = Dialect("ai.onnx.preview.training")
 

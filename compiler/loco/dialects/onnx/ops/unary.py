@@ -1,18 +1,18 @@
 """Ops that map each element of one tensor."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from loco import (
     Array,
+    Builder,
     Context,
     Declined,
     Evaluation,
     Results,
     TensorType,
     Value,
+    Var,
     bool_,
     kernels,
     op,
@@ -23,9 +23,6 @@ from loco.dialects.onnx.ops.base import ONNX, OnnxOp, OnnxRule
 from loco.dialects.onnx.ops.converting import converted
 from loco.inference import Analysis
 from loco.ir.interfaces import CastOp, ElementwiseOp, IdentityOp
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Var
 
 
 @op(ONNX, family=True)

@@ -116,7 +116,7 @@ def transpose_between_views(node: Reshape, rewriter: Rewriter, opset: int) -> Re
     swap, dims = node.x.node, rewriter.dims(node)
     if not isinstance(swap, Transpose) or node.shape is None or opset < _ALLOWS_ZERO:
         return None
-    if not node.allowzero and rewriter.tensor(node.shape).items != dims:
+    if node.allowzero != 1 and rewriter.tensor(node.shape).items != dims:
         return None
     view, rank = swap.x.node, len(rewriter.dims(swap))
     if not isinstance(view, View) or not all(map(rewriter.is_private, (swap, view))):

@@ -1,12 +1,10 @@
 """Resizing and block moves. Images are batch first and channels last."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import loco
-from loco import Context, Declined, Dim, Results, ShapeError, Value, op, shapes
+from loco import Builder, Context, Declined, Dim, Results, ShapeError, Value, Var, op, shapes
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     TFLiteOp,
@@ -16,9 +14,6 @@ from loco.dialects.tflite.ops.base import (
     sizes,
 )
 from loco.symbolic import equal, maximum
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Var
 
 
 @op(TFLITE, family=True)

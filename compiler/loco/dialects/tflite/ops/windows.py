@@ -1,14 +1,12 @@
 """Convolution and pooling. Images are batch first and channels last."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import loco
-from loco import Context, Declined, Dim, DType, Results, ShapeError, Value, op, shapes
+from loco import Builder, Context, Declined, Dim, DType, Results, ShapeError, Value, Var, op, shapes
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Fused,
@@ -19,9 +17,6 @@ from loco.dialects.tflite.ops.base import (
     sizes,
 )
 from loco.symbolic import maximum
-
-if TYPE_CHECKING:
-    from loco.dialects.canonical.builder import Builder, Var
 
 
 class Padding(enum.Enum):
