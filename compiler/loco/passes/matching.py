@@ -69,11 +69,11 @@ class PatternBuilder(Builder):
             pending += term.parts if isinstance(term, Either) else ()
         return x
 
-    def astype(self, x: Operand, dtype: Any) -> Var:
+    def astype(self, x: Operand, dtype: Any, *, checked: bool = True) -> Var:
         """As for any builder, but what is used as a condition is taken to be one already."""
         if isinstance(x, Var) and DType.of(dtype) is bool_ and isinstance(x.value, Written):
             return self._written(self.term(x), TensorType(bool_, None))
-        return super().astype(x, dtype)
+        return super().astype(x, dtype, checked=checked)
 
     def term(self, x: Operand) -> Term:
         """For `matches`: the term for a value."""

@@ -88,7 +88,7 @@ def _fragile(graph: Graph, types: Mapping[Value, Type]) -> Iterator[Fragile]:
         elif isinstance(node, Gather) and _may_count_below_zero(node.indices, types):
             yield Secret.SIZES, node, [node.indices]  # it would make a Slice of the two
         elif isinstance(node, Div | Mod) and _holds_zero(types[node.b]):
-            yield Secret.ELEMENTS, node, [node.b]  # it refuses a constant divisor of 0
+            yield Secret.SIZES, node, [node.b]  # it refuses a constant divisor of 0
         elif isinstance(node, TopK) and node.k and _holds_zero(types[node.k]):
             yield Secret.ELEMENTS, node, [node.k]
         elif isinstance(node, Windowed | MaxPool) and any(

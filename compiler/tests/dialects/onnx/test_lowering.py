@@ -245,3 +245,14 @@ def test_regions_are_lowered_and_names_kept():
     for flag in (False, True):
         check(model, {"c": np.array(flag), "x": floats(3)})
     assert lowered(model)[0].outputs[0].value.name == "z"
+
+
+@pytest.mark.parametrize("lowers", [False, True])
+def test_an_infinity_may_be_cast_and_then_masked(lowers):
+    """As in T5's buckets of relative positions."""
+    model = parsed("""g (float[n] x) => (int64[n] y) <float two = {2}, int64 zero = {0}> {
+        l = Log(x)  far = Cast<to = 7>(l)  near = Less(x, two)  y = Where(near, zero, far) }""")
+    feeds, graph = {"x": np.float32([0, 1, 30])}, read_model(model)
+    if lowers:
+        lower(graph)
+    np.testing.assert_array_equal(run(graph, feeds)[0], reference(model, feeds)[0], strict=True)

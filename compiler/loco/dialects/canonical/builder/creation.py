@@ -65,10 +65,18 @@ class CreationFunctions(SizeFunctions):
         is_ready = isinstance(data, Tensor) and dtype in (None, data.dtype)
         return self._constant(data if is_ready else Tensor(data, dtype))
 
-    def astype(self, x: Operand, dtype: Any) -> Var:
-        """Convert as C does: floats truncate and integers wrap."""
+    def astype(self, x: Operand, dtype: Any, *, checked: bool = True) -> Var:
+        """Convert as C does: floats truncate and integers wrap.
+
+        Args:
+            checked: Whether a float that an integer dtype cannot hold is an error, and not just
+                any number. Models cast infinities, and then mask them.
+        """
         x, dtype = self.asarray(x), DType.of(dtype)
-        return x if x.tensor.dtype is dtype else self._op(Cast(self._value(x), dtype))
+        if (source := x.tensor.dtype) is dtype:
+            return x
+        may_overflow = source is not None and source.is_float and dtype.is_integer
+        return self._op(Cast(self._value(x), dtype, checked or not may_overflow))
 
     def bitcast(self, x: Var, dtype: Any) -> Var:
         """The same bits, read as another dtype of the same width."""

@@ -15,7 +15,7 @@ def converted(b: Builder, x: Var, dtype: DType, saturate: bool, round_mode: str)
     if _is_narrow(x.dtype):  # there is no arithmetic on these, nor a cast from one to another
         x = x.astype(float32 if x.dtype.is_float else int8)
     if not _is_narrow(dtype):
-        return x.astype(dtype)
+        return b.astype(x, dtype, checked=False)
     if dtype is _POWERS_OF_TWO:
         return _power_of_two(b, x.astype(float64), saturate, round_mode).astype(dtype)
     x = b.widened(x)

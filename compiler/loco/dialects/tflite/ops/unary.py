@@ -215,7 +215,7 @@ class Cast(Converting, CastOp, ElementwiseOp):
         x, dtype = b[self.x], self.result_dtype(b)
         if x.dtype.kind == "complex" and dtype.kind != "complex":
             x = _parts(b, self.x)[0]
-        return x.astype(dtype)
+        return b.astype(x, dtype, checked=False)
 
 
 @op(TFLITE)
