@@ -166,8 +166,8 @@ class Node:
     def label(self) -> str:
         """What messages call it."""
         if self.name or self.graph is None:
-            return self.name or type(self).__name__
-        return f"{type(self).__name__}#{self.graph.index(self)}"
+            return self.name or op_name(self)
+        return f"{op_name(self)}#{self.graph.index(self)}"
 
     @property
     def title(self) -> str:
@@ -176,7 +176,7 @@ class Node:
 
     def compute(self, run: Evaluation) -> Array | Sequence[Array]:
         """The node's kernel: its results, from its operands. Override it to give an op values."""
-        raise Declined(f"{type(self).__name__} has no kernel")
+        raise Declined(f"{op_name(self)} has no kernel")
 
     def expand(self, b: Builder) -> Expanded:
         """What the op means, in terms of others. Override it to give an op a meaning.
@@ -185,7 +185,7 @@ class Node:
         It returns a value for each result, or None for one that it cannot give. Like a rule, it
         must depend only on the node's attributes and on what it asks the builder.
         """
-        raise Declined(f"{type(self).__name__} has no expansion")
+        raise Declined(f"{op_name(self)} has no expansion")
 
     def faults(self) -> Iterable[str]:
         """What is wrong with the node's own fields, for the verifier. Override it to add checks."""
@@ -208,7 +208,7 @@ class Node:
         return self._annotations or {}
 
     def __str__(self) -> str:
-        kind, label = type(self).__name__, self.label
+        kind, label = op_name(self), self.label
         return label if not self.name and label.startswith(kind) else f"{kind} {label!r}"
 
     def __repr__(self) -> str:
@@ -223,6 +223,12 @@ class Node:
         from loco.ir.copying import copy_node
 
         return copy_node(self, lambda value: value)
+
+
+def op_name(node: Node) -> str:
+    """The name of a node's class or, if that stands for any op, of the op in its file."""
+    name = type(node).__name__
+    return getattr(node, "op_type", name) if node.is_opaque else name
 
 
 @node_class()

@@ -10,6 +10,7 @@ from loco.garbage import collector_paused
 from loco.inference import Analysis, ShapeInferenceRule, provided_rules
 from loco.inference.engine import Engine
 from loco.ir import BUILTIN, Graph, Node, walk
+from loco.ir.node import op_name
 from loco.rewrite import Pass, Rewriter
 
 
@@ -35,13 +36,7 @@ def lower_fully(graph: Graph, supported: Callable[[Node], bool] | None = None) -
     """Like `lower`, but raise a `FormatError` that names each op that is still not canonical."""
     refusals = _lower(graph, supported, ()).refusals
     left = [node for node in walk(graph) if node.dialect not in (CANONICAL, BUILTIN)]
-    counts = Counter(
-        (
-            getattr(node, "op_type", type(node).__name__),
-            refusals.get(type(node), "it has no expansion"),
-        )
-        for node in left
-    )
+    counts = Counter((op_name(x), refusals.get(type(x), "it has no expansion")) for x in left)
     if counts:
         lines = [f"\n  {name} ({count}): {why}" for (name, why), count in sorted(counts.items())]
         raise FormatError(f"these ops cannot be lowered to the canonical dialect:{''.join(lines)}")

@@ -9,9 +9,10 @@ from typing import Any
 from loco import FormatError, Graph, Pull, Push, TensorType
 from loco.dialects.torch.aliasing import Held
 from loco.dialects.torch.archive import Archive, dtype_of
+from loco.dialects.torch.serialised import names_in
 from loco.dialects.torch.sizes import StoredSizes
 from loco.dialects.torch.stored import Weight
-from loco.dialects.torch.translation import SCALAR_DTYPES, Translation, names_in
+from loco.dialects.torch.translation import SCALAR_DTYPES, Translation
 from loco.garbage import collector_paused
 from loco.symbolic import DimLike
 

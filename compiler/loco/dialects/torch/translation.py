@@ -1,10 +1,8 @@
 """Turns the serialised nodes of one graph of a program into nodes of the dialect."""
 
-import functools
 import json
-import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import loco
 from loco import FormatError, Graph, GraphError, Location, Node, Pull, Push, Tensor, Value
@@ -13,79 +11,24 @@ from loco.dialects.torch.aliasing import MAY_SHARE, VIEWS, Held, is_contiguous, 
 from loco.dialects.torch.archive import STRIDED, dtype_of
 from loco.dialects.torch.arguments import Computed, Kind
 from loco.dialects.torch.base import TorchNode, call, class_for, short_name
+from loco.dialects.torch.serialised import (
+    LISTS,
+    SYMBOLIC,
+    Target,
+    location_in,
+    module_path_in,
+    names_in,
+    parsed_target,
+)
 from loco.dialects.torch.sizes import StoredSizes, example_of
 from loco.dialects.torch.stored import Opaque, StoredType
 
 SCALAR_DTYPES = {"int": loco.int64, "float": loco.float64, "bool": loco.bool_}
-_SYMBOLIC: dict[str, Kind] = {"as_sym_int": "int", "as_sym_float": "float", "as_sym_bool": "bool"}
-_LISTS = {
-    **{f"{kind}s": kind for kind in (*_SYMBOLIC, "as_tensor", "as_optional_tensor", "as_float")},
-    "as_nested_tensors": "as_tensors",
-    "as_int_lists": "as_ints",
-    "as_float_lists": "as_floats",
-}
-_FRAME = re.compile(r'^\s*File "(.*)", line (\d+)', re.MULTILINE)
-_NOT_THE_USERS = re.compile(r"^<|(^|[/\\])torch[/\\]")
 _CHANGING_DTYPE = ("eq", "ne", "lt", "le", "gt", "ge", "logical_")
 _ROW_MAJOR = 1
+_WITHOUT_ELEMENTS = ("as_none", "as_device", "as_layout", "as_memory_format")
 _KEEPING_ELEMENTS = VIEWS | {"resize"}
 _BATCH_NORMS = ("batch_norm", "native_batch_norm", "_native_batch_norm_legit")
-
-
-class _Target(NamedTuple):
-    """What the name of an op says."""
-
-    name: str
-    stem: str
-    functional: str
-    written: str | None = None
-    """The argument to which it writes, or "" for the first."""
-
-    @property
-    def is_in_place(self) -> bool:
-        return self.written is not None
-
-
-@functools.lru_cache(maxsize=4096)
-def _parsed(target: str) -> _Target:
-    name = short_name(target)
-    stem, dot, overload = name.partition(".")
-    is_augmented = re.fullmatch("__i(and|or|xor|lshift|rshift)__", stem)
-    if is_augmented or (stem.endswith("_") and not stem.endswith("__")):
-        stem = f"__{stem[3:]}" if is_augmented else stem[:-1]
-        return _Target(name, stem, f"{stem}{dot}{overload}", "")
-    if overload == "out" or overload.endswith("_out"):
-        return _Target(name, stem, f"{stem}.{overload[:-4]}".rstrip("."), "out")
-    return _Target(name, stem, name)
-
-
-@functools.lru_cache(maxsize=4096)
-def _location(trace: str) -> Location | None:
-    """The innermost line of a stack trace that is not torch's own."""
-    frames = [frame for frame in _FRAME.findall(trace) if not _NOT_THE_USERS.search(frame[0])]
-    return Location(frames[-1][0], int(frames[-1][1])) if frames else None
-
-
-@functools.lru_cache(maxsize=4096)
-def _module(stack: str) -> str:
-    """The path of the innermost module. Each entry is a key, a path and a class."""
-    return [*stack.rpartition(";")[2].split(","), ""][1]
-
-
-def names_in(arguments: Sequence[Any]) -> list[tuple[str | None, Kind]]:
-    """The name and kind of each value among some serialised inputs or outputs."""
-    names: list[tuple[str | None, Kind]] = []
-    for argument in arguments:
-        [(kind, content)] = argument.items()
-        if kind == "as_tensor":
-            names.append((content["name"], "tensor"))
-        elif kind in _LISTS:
-            names += names_in([{_LISTS[kind]: item} for item in content])
-        elif kind in _SYMBOLIC:
-            names.append((content.get("as_name"), _SYMBOLIC[kind]))
-        else:
-            names.append((None, "tensor"))
-    return names
 
 
 class Translation:
@@ -104,8 +47,8 @@ class Translation:
     def run(self) -> None:
         """Add every node."""
         for node in self._serialised["nodes"]:
-            self._location = _location(node["metadata"].get("stack_trace") or "")
-            target = _parsed(node["target"])
+            self._location = location_in(node["metadata"].get("stack_trace") or "")
+            target = parsed_target(node["target"])
             if target.stem == "higher_order":
                 self._higher_order(node, target.name.partition(".")[2])
             elif target.stem != "_assert_tensor_metadata":  # dtypes cannot change after tracing
@@ -135,12 +78,12 @@ class Translation:
             return content
         if kind in ("as_ints", "as_bools", "as_strings"):
             return tuple(content)
-        if kind in _SYMBOLIC and "as_name" in content:
-            return Computed(self.held[content["as_name"]].read(self.add), _SYMBOLIC[kind])
-        if kind in _SYMBOLIC or kind == "as_optional_tensor":
+        if kind in SYMBOLIC and "as_name" in content:
+            return Computed(self.held[content["as_name"]].read(self.add), SYMBOLIC[kind])
+        if kind in SYMBOLIC or kind == "as_optional_tensor":
             return self._decoded(content)
-        if kind in _LISTS:
-            return tuple([self._decoded({_LISTS[kind]: item}) for item in content])
+        if kind in LISTS:
+            return tuple([self._decoded({LISTS[kind]: item}) for item in content])
         if kind == "as_float":
             return float(content)  # an infinity is stored as text
         if kind == "as_scalar_type":
@@ -149,9 +92,9 @@ class Translation:
             return complex(float(content["real"]), float(content["imag"]))
         if kind == "as_layout" and content != STRIDED:
             raise FormatError("the program has a sparse tensor, which loco lacks")
-        return None
+        return None if kind in _WITHOUT_ELEMENTS else NotImplemented
 
-    def _call(self, serialised: Any, target: _Target) -> None:
+    def _call(self, serialised: Any, target: Target) -> None:
         inputs, outputs = serialised["inputs"], names_in(serialised["outputs"])
         arguments = {each["name"]: self._decoded(each["arg"]) for each in inputs}
         if arguments.get("running_mean") and target.stem in _BATCH_NORMS and arguments["training"]:
@@ -180,14 +123,16 @@ class Translation:
         for name, value in zip(("running_mean", "running_var"), node.results[3:], strict=True):
             self.held[given[name]["as_tensor"]["name"]].write(value, self.add, "a batch norm")
 
-    def _node(self, serialised: Any, target: _Target, arguments: Any, outputs: Any) -> Node:
+    def _node(self, serialised: Any, target: Target, arguments: Any, outputs: Any) -> Node:
         cls = class_for(target.functional) or self._other_class(serialised, target)
         if cls is not None and "traced_ones" in cls.field_of:
             sizes = self._metas[serialised["inputs"][0]["arg"]["as_tensor"]["name"]]["sizes"]
             arguments["traced_ones"] = tuple(a for a, n in enumerate(sizes) if example_of(n) == 1)
         is_named = len(outputs) == 1 and not target.is_in_place
         labels = {"location": self._location, "name": outputs[0][0] if is_named else None}
-        labels["module_path"] = _module(serialised["metadata"].get("nn_module_stack") or "")
+        labels["module_path"] = module_path_in(serialised["metadata"].get("nn_module_stack") or "")
+        if any(argument is NotImplemented for argument in arguments.values()):
+            cls = None
         try:
             node = None if cls is None else cls.called_with(arguments, len(outputs), **labels)
         except GraphError:
@@ -196,7 +141,7 @@ class Translation:
             return self._opaque(serialised)
         return node
 
-    def _other_class(self, serialised: Any, target: _Target) -> type[TorchNode] | None:
+    def _other_class(self, serialised: Any, target: Target) -> type[TorchNode] | None:
         """The class of an op that has `out`, or that sees memory and is given a dense tensor."""
         cls = class_for(f"loco.dense.{target.functional}")
         if cls is None:
@@ -235,9 +180,7 @@ class Translation:
                     result.name = name
                 self.held[name] = Held(result, parent, is_same=is_same)
 
-    def _share(
-        self, node: Node, target: _Target, inputs: Any, arguments: Any, outputs: Any
-    ) -> None:
+    def _share(self, node: Node, target: Target, inputs: Any, arguments: Any, outputs: Any) -> None:
         sources = [name for name, kind in names_in([x["arg"] for x in inputs]) if name]
         metas = self._metas
         how = sharing(target.stem, arguments, metas[sources[0]], metas[outputs[0][0]])
@@ -251,7 +194,7 @@ class Translation:
         if target.is_in_place:
             self.held[sources[0]] = self.held[outputs[0][0]]
 
-    def _write(self, node: Node, target: _Target, inputs: Any, outputs: Any) -> None:
+    def _write(self, node: Node, target: Target, inputs: Any, outputs: Any) -> None:
         tensors = [name for name, _ in names_in([x["arg"] for x in inputs]) if name in self._metas]
         written: Any = next((x["arg"] for x in inputs if target.written in ("", x["name"])), {})
         if "as_tensor" not in written or not node.results:
