@@ -144,7 +144,7 @@ def test_a_cut_or_oversized_archive_is_refused(monkeypatch):
 
 def test_an_argument_of_an_unknown_kind_is_not_taken_for_none():
     program = Program()
-    program.input("x", [2, 3])
-    program.call("y", [2, 3], "aten.clamp.default", x="x", min={"as_fraction": [1, 2]}, max=1.0)
+    program.input("x", [4, 3])
+    program.call("y", [4, 3], "aten.clamp.default", x="x", min={"as_fraction": [1, 2]}, max=1.0)
     with pytest.raises(loco.LocoError, match="clamp has no kernel"):
         run(read_program(program.stream("y")), [X])
