@@ -63,8 +63,7 @@ class ConvertTypes(Pass):
         graph = rewriter.graph
         graph.observers.append(added.append)
         try:
-            with rewriter.attempt():
-                results = self._results(node, rewriter, converted)
+            results = rewriter.attempt(lambda: self._results(node, rewriter, converted))
         except (Declined, ShapeError):  # the op does not work on such types
             results = None
         finally:

@@ -34,7 +34,7 @@ class MergeDuplicates(Pass):
 
 def _merge(graph: Graph, spare: Callable[[Node], bool]) -> bool:
     """Each node that stays is rewired at most once, and the others never."""
-    first: dict[Hashable, Node] = {}
+    first = _Firsts()
     originals: dict[Value, Value] = {}
     repeats = []
     changed = False
@@ -42,7 +42,7 @@ def _merge(graph: Graph, spare: Callable[[Node], bool]) -> bool:
         for region in node.regions:
             changed |= _merge(region, spare)
         operands = tuple([originals.get(value, value) for value in node.operands])
-        twin = node if spare(node) else _first_like(node, operands, first)
+        twin = node if spare(node) else first.like(node, operands)
         if twin is not node:
             originals.update(zip(node.results, twin.results, strict=True))
             repeats.append(node)
@@ -53,13 +53,30 @@ def _merge(graph: Graph, spare: Callable[[Node], bool]) -> bool:
     return changed or bool(repeats)
 
 
-def _first_like(node: Node, operands: tuple[Value, ...], first: dict[Hashable, Node]) -> Node:
-    if isinstance(node, _INTERFACE) or not _is_deterministic(node):
-        return node
-    try:
-        return first.setdefault((_operation(node), operands), node)
-    except TypeError:  # what cannot be hashed cannot be compared safely
-        return node
+class _Firsts:
+    """The first node of each kind. Most have no rival on their operands, and are never compared."""
+
+    def __init__(self) -> None:
+        self._by_operands: dict[tuple[Value, ...], Node] = {}
+        self._by_operation: dict[Hashable, Node] = {}
+        self._entered: set[Node] = set()
+
+    def like(self, node: Node, operands: tuple[Value, ...]) -> Node:
+        rival = self._by_operands.setdefault(operands, node)
+        if rival is node:
+            return node
+        if rival not in self._entered:
+            self._entered.add(rival)
+            self._enter(rival, operands)
+        return self._enter(node, operands)
+
+    def _enter(self, node: Node, operands: tuple[Value, ...]) -> Node:
+        if isinstance(node, _INTERFACE) or not _is_deterministic(node):
+            return node
+        try:
+            return self._by_operation.setdefault((_operation(node), operands), node)
+        except TypeError:  # what cannot be hashed cannot be compared safely
+            return node
 
 
 def _is_deterministic(node: Node) -> bool:

@@ -56,9 +56,7 @@ class FoldConstants(Pass):
     def _fold(self, graph: Graph, rewriter: Rewriter) -> bool:
         encoded: dict[Value, Array] = {}  # constants in a domain or encoding, which no literal has
         changed = False
-        for node in rewriter.sweep(graph):
-            if isinstance(node, Literal):
-                continue
+        for node in rewriter.sweep(graph, lambda cls: not issubclass(cls, Literal)):
             try:
                 changed |= self._fold_node(node, rewriter, encoded)
             except Declined:

@@ -22,9 +22,7 @@ class MergeSizes(Pass):
 def _merge(graph: Graph, rewriter: Rewriter) -> bool:
     first: dict[Type | None, Value] = {_formulas(pull, rewriter): pull for pull in graph.inputs}
     changed = False
-    for node in rewriter.sweep(graph):
-        if isinstance(node, Literal):
-            continue
+    for node in rewriter.sweep(graph, lambda cls: not issubclass(cls, Literal)):
         for region in node.regions:
             changed |= _merge(region, rewriter)
         for result in node.results:

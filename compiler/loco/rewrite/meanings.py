@@ -27,6 +27,7 @@ class Meanings:
     def __init__(self, analysis: EditableAnalysis) -> None:
         self._analysis, self._copies = analysis, Sketch()
         self._by_key: dict[Hashable, tuple[Sequence[Value], Expansion | None]] = {}
+        self._likely: dict[Hashable, type[Node]] = {}
         self._by_node: dict[Node, tuple[Sequence[Value], Sequence[Value | None]]] = {}
 
     def op_of(self, node: Node) -> type[Node]:
@@ -34,6 +35,22 @@ class Meanings:
         _, expansion = self._template(node)
         first = expansion and expansion.results and expansion.results[0]
         return type(first.node if isinstance(first, Value) else node)
+
+    def likely_op_of(self, node: Node) -> type[Node]:
+        """`op_of` an earlier node that differs only in its sizes, which spares an expansion."""
+        types = map(self._analysis.type_of, node.operands)
+        kinds = [
+            (getattr(t, "dtype", None), len(getattr(t, "known_dims", ()) or ())) for t in types
+        ]
+        try:
+            known = self._likely.get(key := (node.schema.signature(node), *kinds))
+        except TypeError:  # an attribute cannot be hashed
+            return self.op_of(node)
+        if known is None:
+            known = self.op_of(node)
+            if (inner := node.results and self.of(node.results[0])) and inner not in node.operands:
+                self._likely[key] = known
+        return known
 
     def outline(self, node: Node, natives: Container[Dialect]) -> Outline:
         """What patterns are indexed by. Nodes of the `natives` are not seen through."""

@@ -62,6 +62,11 @@ class PatternPass(Pass):
         with answered_by(rewriter.root, rewriter.type_of):
             return self._rewrite_graph(rewriter.root, rewriter)
 
+    def _may_match(self, cls: type[Node]) -> bool:
+        is_seen_through = bool(self._natives) and cls.schema.has_expansion
+        is_offered = any(issubclass(cls, classes) for _, classes in self._patterns)
+        return is_offered or is_seen_through or bool(cls.schema.region_names)
+
     def _patterns_for(self, node: Node, rewriter: Rewriter) -> list[Pattern]:
         cls = meant = type(node)
         if self._natives and node.schema.has_expansion and node.dialect not in self._natives:
@@ -86,7 +91,7 @@ class PatternPass(Pass):
     def _rewrite_graph(self, graph: Graph, rewriter: Rewriter) -> bool:
         budget = _MIN_BUDGET + _MAX_REWRITES_PER_NODE * len(graph)
         changed = False
-        for node in rewriter.sweep(graph):
+        for node in rewriter.sweep(graph, self._may_match):
             for pattern in self._patterns_for(node, rewriter):
                 touched = _attempt(pattern, node, graph, rewriter)
                 if touched is not None:
@@ -135,7 +140,7 @@ def _meant(node: Node, rewriter: Rewriter) -> type[Node]:
     """The op that a node stands for. One that only moves sizes is not worth expanding."""
     is_known = node.results and getattr(rewriter.type_of(node.results[0]), "items", None)
     is_move = is_known and not isinstance(node, ElementwiseOp)
-    return type(node) if is_move else rewriter.meanings.op_of(node)
+    return type(node) if is_move else rewriter.meanings.likely_op_of(node)
 
 
 def _calls(
@@ -204,8 +209,7 @@ def _answer(call: Callable[[], object], rewriter: Rewriter, added: dict[Node, No
     edited: list[Node | None] = []
     graph.observers.append(observe)
     try:
-        with rewriter.attempt():
-            answer = call()
+        answer = rewriter.attempt(call)
     except Declined as refusal:
         answer = refusal
     finally:

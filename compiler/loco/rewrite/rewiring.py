@@ -1,6 +1,6 @@
 """Moving users from one value to another, at a cost that does not grow with the graph."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from loco.ir import Graph, Node, Pull, Push, Value, has_effects
 from loco.ir.dag import Dag
@@ -23,9 +23,11 @@ class Rewiring:
         self._awaited: set[Node] = set()
         self._lagging: dict[Node, None] = {}
 
-    def sweep(self) -> Iterator[Node]:
+    def sweep(self, wants: Callable[[type[Node]], bool] | None) -> Iterator[Node]:
         """Every inner node, operands first, and any that `revisit` names, unless it is removed."""
-        self._worklist = worklist = dict.fromkeys(reversed(self._graph.nodes))
+        nodes = self._graph.nodes
+        kinds = set(filter(wants, set(map(type, nodes))))
+        self._worklist = worklist = {node: None for node in reversed(nodes) if type(node) in kinds}
         try:
             while worklist:
                 node, _ = worklist.popitem()

@@ -1,7 +1,7 @@
 """What patterns and passes ask about a graph, and edit it through."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from loco.errors import GraphError, ShapeError
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from loco.dialects.canonical.builder import Builder
 
 N = TypeVar("N", bound=Node)
+T = TypeVar("T")
 
 
 class Rewriter:
@@ -47,6 +48,7 @@ class Rewriter:
         self._meanings: Meanings | None = None
         self._has_gained = False  # whether a replacement has revealed something to build on
         self._builder: Builder | None = None
+        self._attempt: ExitStack | None = None
         self._rewirings: dict[Graph, Rewiring] = {}
 
     @property
@@ -75,6 +77,9 @@ class Rewriter:
     def builder(self) -> "Builder":
         """Adds canonical nodes beside the one being matched, from array code."""
         if self._builder is None:
+            if self._attempt is not None:
+                self._attempt.enter_context(self.analysis.tentatively())
+                self._attempt.enter_context(self.graph.located(self._location))
             operands = () if self._matched is None else self._matched.operands
             self._builder = self.analysis.builder(self.graph, [*self.graph.inputs, *operands])
         return self._builder
@@ -107,15 +112,15 @@ class Rewriter:
         """Whether two tensors provably have one shape."""
         return self.analysis.same_dims(first, second)
 
-    @contextmanager
-    def attempt(self) -> Iterator[None]:
+    def attempt(self, rewrite: Callable[[], T]) -> T:
         """One try at a rewrite, for drivers. What its `builder` finds out is then forgotten."""
-        self._builder = None
+        self._builder, self._attempt = None, ExitStack()
         try:
-            with self.analysis.tentatively(), self.graph.located(self._location):
-                yield
+            return rewrite()
         finally:
-            self._builder = None
+            if self._builder is not None:
+                self._attempt.close()
+            self._builder = self._attempt = None
 
     def add(self, node: N) -> N:
         """Add a node beside the one being matched, with that node's source location."""
@@ -130,15 +135,17 @@ class Rewriter:
             setattr(copy, name, value)
         return self.add(copy)
 
-    def sweep(self, graph: Graph) -> Iterator[Node]:
+    def sweep(
+        self, graph: Graph, wants: Callable[[type[Node]], bool] | None = None
+    ) -> Iterator[Node]:
         """The nodes of a graph or region that may be replaced, operands first.
 
         That leaves out inputs, outputs and any node that is removed before its turn. Each
-        becomes the node being matched.
+        becomes the node being matched. `wants` picks the ops to start with.
         """
         outer = self.graph, self._matched
         try:
-            for node in self.rewiring(graph).sweep():
+            for node in self.rewiring(graph).sweep(wants):
                 if node not in self.frozen:
                     self.graph, self._matched, self._builder = graph, node, None
                     yield node
