@@ -83,6 +83,8 @@ def _fragile(graph: Graph, types: Mapping[Value, Type]) -> Iterator[Fragile]:
                 needs.append(Secret.SIZES)
             if secret := max(needs, default=Secret.NOTHING):
                 yield secret, node, node.operands
+            if constants := _inlined_constants(node):
+                yield Secret.RANK, node, constants
         elif isinstance(node, Reshape) and _has_a_risky_zero(node, types):
             yield Secret.ELEMENTS, node, [node.shape]
         elif isinstance(node, Gather) and _may_count_below_zero(node.indices, types):
@@ -101,6 +103,15 @@ def _inlines_badly(node: If, reached: list[Graph]) -> bool:
     """It can crash on a loop that it inlines twice."""
     inner = [x for region in reached for x in region.nodes if is_decided(x)]
     return any(map(_has_loop, inner)) or _may_lose_a_value(node)
+
+
+def _inlined_constants(node: Node) -> list[Value]:
+    """A branch can give nothing for an output that is constant once this If is inlined in it."""
+    branch = node.graph
+    if branch is None or not isinstance(branch.owner, If) or not is_decided(node):
+        return []
+    outputs = [push.value for push in branch.outputs if _has_numbers(push.value)]
+    return [value for value in outputs if node in postorder([value])]
 
 
 def _may_lose_a_value(node: If) -> bool:

@@ -38,6 +38,8 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(66394, id="a size of 0 would be folded into a divisor"),
         pytest.param(61008, id="buffers are shared by the stale rank of an output"),
         pytest.param(29134, id="so that a stale rank before it has to stay"),
+        pytest.param(71665, id="a branch gives a constant once an inner If is inlined"),
+        pytest.param(72938, id="a later node reads such a constant"),
     ],
 )
 def test_rare_models(seed):
