@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
 
 from loco import Dim, Graph, Literal, Node, Pull, Push, TensorType, Type, Value, type_of
-from loco.dialects.onnx.disputes import as_constant, contradicts
+from loco.dialects.onnx.disputes import as_constant, contradicts, misjudged
 from loco.dialects.onnx.fragility import Secret
 from loco.dialects.onnx.interface import stored_input_types
 from loco.dialects.onnx.loading import satisfies_onnx, with_constants
@@ -33,15 +33,28 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
         original: The graph that this one was made from, whose inputs say what runtimes knew.
     """
     source: Source = graph.annotations[Source]
-    assert isinstance(source.proto, GraphProto)
     write_conditions(graph, source.model)
     write_declared(graph, source.model)
     types = types_of(graph)
-    found, told = annotation_secrets(graph, types), original or source.proto
+    found = annotation_secrets(graph, types)
+    annotator = _annotate_safely(graph, original, types, found)
+    if annotator is not None and found:
+        for info, value, axis in misjudged(graph, types):
+            annotator.overrule(info, types[value], axis)
+
+
+def _annotate_safely(
+    graph: Graph, original: GraphProto | None, types: dict[Value, Type], found: dict[Node, Secret]
+) -> "_Annotator | None":
+    """Say as much as a runtime can bear. None if the old annotations have to stay."""
+    source: Source = graph.annotations[Source]
+    assert isinstance(source.proto, GraphProto)
+    told = original or source.proto
     regions = [r for node in walk(graph) if node.schema.region_names for r in node.regions]
     if not regions or (not found and all(map(is_reached, regions))):
-        _Annotator(graph, told, found).annotate(graph, source.proto, types)
-        return
+        annotator = _Annotator(graph, told, found)
+        annotator.annotate(graph, source.proto, types)
+        return annotator
     # ONNX can derive sizes from a rank, so ask it. If need be, tell it nothing new at all.
     restore, everything = _snapshot(source.proto), dict.fromkeys(walk(graph), Secret.RANK)
     is_stale = _has_false_sizes(source.proto, {v: t for v, t in types.items() if v.node in found})
@@ -53,14 +66,16 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
         annotator.annotate(graph, source.proto, types)
         if is_stale and not annotator.has_new_inputs and _trips_once_folded(graph, source.model):
             restore()  # only the false sizes get a runtime past the branch
-            return
+            return None
         if satisfies_onnx(source.model):
-            return
+            return annotator
         restore()
     if original is not None or annotator.has_new_inputs or not satisfies_onnx(source.model):
         # A runtime that loads it all the same infers less than ONNX, and must not be told more.
-        hidden = dict.fromkeys(found, Secret.RANK)
-        _Annotator(graph, told, hidden).annotate(graph, source.proto, types)
+        annotator = _Annotator(graph, told, dict.fromkeys(found, Secret.RANK))
+        annotator.annotate(graph, source.proto, types)
+        return annotator
+    return None
 
 
 def _has_false_sizes(proto: GraphProto, inferred: Mapping[Value, Type]) -> bool:
@@ -151,6 +166,14 @@ class _Annotator:
             if node.schema.region_names:
                 for region in node.regions:
                     self._annotate_region(region)
+
+    def overrule(self, info: ValueInfoProto, type_: Type, axis: int) -> None:
+        """State one size. A runtime then forgets ONNX's, by which it would have shared buffers."""
+        assert isinstance(type_, TensorType)
+        stated = info.type.tensor_type.shape.dim
+        for dim in type_.dims[len(stated) :]:
+            stated.add(dim_param=self._spelling[dim])
+        stated[axis].dim_value = type_.dims[axis]
 
     def _annotate_region(self, region: Graph) -> None:
         source = region.annotations[Source]

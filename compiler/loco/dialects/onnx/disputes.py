@@ -1,6 +1,6 @@
 """Finds the nodes on which ONNX's own inference contradicts what onnxruntime computes."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import onnx
@@ -121,6 +121,29 @@ def _misleads(node: Node, types: Types, opset: int | None, told: Callable[[Type]
         return False  # it is not the types that it objects to
     pairs = zip(probe.output, node.results, strict=True)
     return any(contradicts(found[name], types[value]) for name, value in pairs if name in found)
+
+
+def misjudged(graph: Graph, types: Types) -> Iterator[tuple[onnx.ValueInfoProto, Value, int]]:
+    """Each axis whose annotation hides a size that ONNX then gets wrong all the same."""
+    model = graph.annotations[Source].model
+    values = {value.name: value for node, _ in disputed(graph, types) for value in node.results}
+    true = {name: _numbers(getattr(types[v], "known_dims", None)) for name, v in values.items()}
+    hidden = {
+        info.name: info
+        for info in (*model.graph.value_info, *model.graph.output)
+        if info.name in true and _numbers(stored_dims(info.type)) != true[info.name]
+    }
+    if not hidden:
+        return
+    inferred = onnx.shape_inference.infer_shapes(model).graph
+    for info in [info for info in (*inferred.value_info, *inferred.output) if info.name in hidden]:
+        for axis, size in _numbers(stored_dims(info.type)).items():
+            if true[info.name].get(axis, size) != size:
+                yield hidden[info.name], values[info.name], axis
+
+
+def _numbers(dims: Iterable[object] | None) -> dict[int, int]:
+    return {axis: dim for axis, dim in enumerate(dims or ()) if isinstance(dim, int)}
 
 
 def contradicts(found: onnx.TypeProto, true: Type) -> bool:

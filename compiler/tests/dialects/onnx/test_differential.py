@@ -40,6 +40,8 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(29134, id="so that a stale rank before it has to stay"),
         pytest.param(71665, id="a branch gives a constant once an inner If is inlined"),
         pytest.param(72938, id="a later node reads such a constant"),
+        pytest.param(41283, id="buffers would be shared by a size that ONNX misjudges"),
+        pytest.param(72064, id="so they would once the nodes between are gone"),
     ],
 )
 def test_rare_models(seed):
