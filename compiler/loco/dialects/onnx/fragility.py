@@ -102,7 +102,7 @@ def _fragile(graph: Graph, types: Mapping[Value, Type]) -> Iterator[Fragile]:
 def _inlines_badly(node: If, reached: list[Graph]) -> bool:
     """It can crash on a loop that it inlines twice."""
     inner = [x for region in reached for x in region.nodes if is_decided(x)]
-    return any(map(_has_loop, inner)) or _may_lose_a_value(node)
+    return any(_holds(x, Loop, Scan) for x in inner) or _may_lose_a_value(node)
 
 
 def _inlined_constants(node: Node) -> list[Value]:
@@ -233,13 +233,15 @@ def _for_dead(owner: Node, region: Graph) -> Secret:
     if isinstance(owner, If | Loop) and _survives(owner, region, type_of):
         return Secret.NOTHING
     # ONNX infers no rank for what a loop carries, and from one it can go on to sizes.
-    follows_loop = any(map(_has_loop, postorder(owner.operands)))
+    follows_loop = any(_holds(node, Loop) for node in postorder(owner.operands))
     is_rank_safe = isinstance(owner, If | Loop) and _survives(owner, region, only_rank)
     return Secret.SIZES if is_rank_safe and not follows_loop else Secret.RANK
 
 
-def _has_loop(node: Node) -> bool:
-    return isinstance(node, Loop) or any(_has_loop(n) for r in node.regions for n in r.nodes)
+def _holds(node: Node, *ops: type[Node]) -> bool:
+    """Whether it is one of the ops, or has one in a region."""
+    inner = [x for region in node.regions for x in walk(region)]
+    return any(isinstance(x, ops) for x in (node, *inner))
 
 
 def _survives(owner: If | Loop, region: Graph, told: Callable[[Value], Type]) -> bool:

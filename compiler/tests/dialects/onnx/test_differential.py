@@ -34,6 +34,7 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(41572, id="a stale rank contradicts what ONNX now infers"),
         pytest.param(50203, id="a loop carries a value whose size ONNX misjudges"),
         pytest.param(62850, id="a loop lies in two branches that the runtime would inline"),
+        pytest.param(101816, id="so does a Scan"),
         pytest.param(63476, id="only a stale size lets the original load"),
         pytest.param(66394, id="a size of 0 would be folded into a divisor"),
         pytest.param(61008, id="buffers are shared by the stale rank of an output"),
