@@ -111,9 +111,7 @@ def _join_sequences(first: SequenceType, second: SequenceType, merge: Merge) -> 
     return SequenceType(_either(first.dtype, second.dtype, "dtypes"), dims, length)
 
 
-def shared_dims(
-    shapes: Sequence[tuple[Dim | None, ...] | None],
-) -> tuple[Dim | None, ...] | None:
+def shared_dims(shapes: Sequence[tuple[Dim | None, ...] | None]) -> tuple[Dim | None, ...] | None:
     """The dims on which all shapes agree, with None elsewhere; None if their ranks may differ."""
     ranked = [dims for dims in shapes if dims is not None]
     if len(ranked) < len(shapes) or len(set(map(len, ranked))) != 1:

@@ -6,14 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from loco import shapes
-from loco.dialects.canonical.base import (
-    CANONICAL,
-    FLOAT,
-    FamilyRule,
-    dims_of,
-    dtype_of,
-    unblocked,
-)
+from loco.dialects.canonical.base import CANONICAL, FLOAT, FamilyRule, dims_of, dtype_of, unblocked
 from loco.dialects.canonical.formulas import FloatFormula
 from loco.dialects.canonical.labels import AsLayout
 from loco.inference import Context, Results

@@ -5,13 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from loco import kernels, shapes
-from loco.dialects.canonical.base import (
-    CANONICAL,
-    NUMBER,
-    FamilyRule,
-    dims_of,
-    dtype_of,
-)
+from loco.dialects.canonical.base import CANONICAL, NUMBER, FamilyRule, dims_of, dtype_of
 from loco.errors import ShapeError
 from loco.inference import Context, Results
 from loco.ir import Evaluation, Op, Value, op

@@ -11,14 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import attrs
 
 from loco import shapes
-from loco.dialects.canonical.base import (
-    CANONICAL,
-    FLOAT,
-    REAL,
-    FamilyRule,
-    dims_of,
-    dtype_of,
-)
+from loco.dialects.canonical.base import CANONICAL, FLOAT, REAL, FamilyRule, dims_of, dtype_of
 from loco.dialects.canonical.codecs import (
     DepthwiseFilterDecode,
     FeatureDecode,

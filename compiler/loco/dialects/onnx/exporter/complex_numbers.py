@@ -115,5 +115,5 @@ def _linear(node: c.EltwiseAdd | c.EltwiseSub | c.EltwiseNeg, rewriter: Rewriter
 
 
 _PATTERNS: list[Pattern] = [
-    *(_as_real, _shape, _cast, _fill, _join, _split, _sum, _each_part, _product, _linear),
+    *(_as_real, _shape, _cast, _fill, _join, _split, _sum, _each_part, _product, _linear)
 ]

@@ -2,17 +2,7 @@
 
 from typing import Any
 
-from loco import (
-    Builder,
-    Context,
-    Declined,
-    Results,
-    TensorType,
-    Value,
-    Var,
-    op,
-    shapes,
-)
+from loco import Builder, Context, Declined, Results, TensorType, Value, Var, op, shapes
 from loco.dialects.onnx.attributes import binding_for
 from loco.dialects.onnx.microsoft.base import MICROSOFT
 from loco.dialects.onnx.microsoft.fused_norms import FusedNormRules

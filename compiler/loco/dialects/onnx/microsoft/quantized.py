@@ -3,17 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from loco import (
-    Context,
-    Node,
-    Results,
-    ShapeError,
-    TensorType,
-    Value,
-    float32,
-    op,
-    shapes,
-)
+from loco import Context, Node, Results, ShapeError, TensorType, Value, float32, op, shapes
 from loco.dialects.canonical.builder import Builder, Expanded, Var
 from loco.dialects.onnx.microsoft.base import MICROSOFT
 from loco.dialects.onnx.microsoft.fused import channels_first, channels_last

@@ -7,18 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from loco import (
-    Context,
-    Declined,
-    Dim,
-    Results,
-    ShapeError,
-    TensorType,
-    Value,
-    int64,
-    op,
-    shapes,
-)
+from loco import Context, Declined, Dim, Results, ShapeError, TensorType, Value, int64, op, shapes
 from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxNode, OnnxOp, OnnxRule
 from loco.dialects.onnx.ops.windows import SAME_PADDINGS, Windowed, geometry, leading, windows_of
 from loco.shapes import Dims, Window

@@ -2,18 +2,7 @@
 
 import math
 
-from loco import (
-    Context,
-    Results,
-    ShapeError,
-    TensorType,
-    Value,
-    float32,
-    int64,
-    op,
-    shapes,
-    uint8,
-)
+from loco import Context, Results, ShapeError, TensorType, Value, float32, int64, op, shapes, uint8
 from loco.dialects.canonical.builder import Builder, Expanded, Var
 from loco.dialects.canonical.quantization import spread
 from loco.dialects.onnx.dtypes import from_onnx

@@ -24,13 +24,7 @@ from loco import (
     op,
     shapes,
 )
-from loco.dialects.onnx.ops.base import (
-    ONNX,
-    Ints,
-    OnnxOp,
-    OnnxRule,
-    integers_if_known,
-)
+from loco.dialects.onnx.ops.base import ONNX, Ints, OnnxOp, OnnxRule, integers_if_known
 from loco.dialects.onnx.ops.broadcasting import check_exact_in_doubles
 from loco.symbolic import any_of, product
 

@@ -2,18 +2,7 @@
 
 import numpy as np
 
-from loco import (
-    Context,
-    Dim,
-    Results,
-    ShapeError,
-    TensorType,
-    Value,
-    int64,
-    op,
-    shapes,
-    string,
-)
+from loco import Context, Dim, Results, ShapeError, TensorType, Value, int64, op, shapes, string
 from loco.dialects.canonical.builder import Builder, Expanded, Var
 from loco.dialects.canonical.searching import count_nonzero, filled_span, same_elements
 from loco.dialects.canonical.selection import selected_boxes, unique_types

@@ -6,18 +6,7 @@ import attrs
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
-from loco import (
-    UNKNOWN,
-    Graph,
-    GraphError,
-    Literal,
-    Node,
-    Pull,
-    Push,
-    Type,
-    Value,
-    type_of,
-)
+from loco import UNKNOWN, Graph, GraphError, Literal, Node, Pull, Push, Type, Value, type_of
 from loco.dialects.onnx.interface import stored_input_types
 from loco.dialects.onnx.metadata import declared_in, write_declared
 from loco.dialects.onnx.microsoft.generation import Search

@@ -44,9 +44,7 @@ from loco import (
     shapes,
 )
 from loco.dialects.tflite.quantization import PerResult, Quantization, quantization_of
-from loco.ir.interfaces import (
-    ViewOp,
-)
+from loco.ir.interfaces import ViewOp
 from loco.symbolic import product
 
 TFLITE = Dialect("tflite")

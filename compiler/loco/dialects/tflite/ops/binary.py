@@ -5,28 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import loco
-from loco import (
-    Analysis,
-    Builder,
-    Context,
-    DType,
-    Results,
-    Value,
-    Var,
-    op,
-    shapes,
-)
-from loco.dialects.tflite.ops.base import (
-    TFLITE,
-    Activation,
-    TFLiteOp,
-    Unary,
-    result,
-)
-from loco.ir.interfaces import (
-    CommutativeOp,
-    ElementwiseOp,
-)
+from loco import Analysis, Builder, Context, DType, Results, Value, Var, op, shapes
+from loco.dialects.tflite.ops.base import TFLITE, Activation, TFLiteOp, Unary, result
+from loco.ir.interfaces import CommutativeOp, ElementwiseOp
 from loco.symbolic import unequal
 
 

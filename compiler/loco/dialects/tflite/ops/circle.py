@@ -4,17 +4,7 @@ import enum
 from typing import ClassVar
 
 import loco
-from loco import (
-    Builder,
-    Context,
-    Dim,
-    DType,
-    Results,
-    Value,
-    Var,
-    op,
-    shapes,
-)
+from loco import Builder, Context, Dim, DType, Results, Value, Var, op, shapes
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Activation,

@@ -6,9 +6,7 @@ import loco
 from loco import Builder, Context, Expanded, Graph, Results, Value, Var, op
 from loco.dialects.tflite.ops.base import TFLITE, TFLiteNode, scalar
 from loco.inference import infer_if, infer_while
-from loco.ir.interfaces import (
-    BranchOp,
-)
+from loco.ir.interfaces import BranchOp
 
 
 @op(TFLITE)

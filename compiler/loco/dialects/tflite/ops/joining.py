@@ -25,9 +25,7 @@ from loco.dialects.tflite.ops.base import (
     result,
     size_or_rest,
 )
-from loco.ir.interfaces import (
-    ConcatOp,
-)
+from loco.ir.interfaces import ConcatOp
 from loco.symbolic import minimum, total
 
 

@@ -4,18 +4,7 @@ import enum
 from typing import ClassVar
 
 import loco
-from loco import (
-    Builder,
-    Context,
-    Declined,
-    Dim,
-    DType,
-    Results,
-    Value,
-    Var,
-    op,
-    shapes,
-)
+from loco import Builder, Context, Declined, Dim, DType, Results, Value, Var, op, shapes
 from loco.dialects.tflite.ops.base import (
     TFLITE,
     Fused,

@@ -36,11 +36,7 @@ from loco.dialects.tflite.ops.base import (
     scalar,
     sizes,
 )
-from loco.ir.interfaces import (
-    BroadcastOp,
-    PadOp,
-    TransposeOp,
-)
+from loco.ir.interfaces import BroadcastOp, PadOp, TransposeOp
 from loco.symbolic import any_of, equal, maximum, minimum, product
 
 

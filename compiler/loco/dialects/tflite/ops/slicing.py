@@ -25,9 +25,7 @@ from loco.dialects.tflite.ops.base import (
     result,
     size_or_rest,
 )
-from loco.ir.interfaces import (
-    SliceOp,
-)
+from loco.ir.interfaces import SliceOp
 from loco.symbolic import Reasoner, maximum, minimum, unequal
 
 

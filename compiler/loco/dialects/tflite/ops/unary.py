@@ -6,30 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 import loco
-from loco import (
-    Array,
-    Builder,
-    Context,
-    Declined,
-    DType,
-    Evaluation,
-    Results,
-    Value,
-    Var,
-    op,
-)
-from loco.dialects.tflite.ops.base import (
-    TFLITE,
-    Activation,
-    Unary,
-    axis_in,
-    reinterpreted,
-    result,
-)
-from loco.ir.interfaces import (
-    CastOp,
-    ElementwiseOp,
-)
+from loco import Array, Builder, Context, Declined, DType, Evaluation, Results, Value, Var, op
+from loco.dialects.tflite.ops.base import TFLITE, Activation, Unary, axis_in, reinterpreted, result
+from loco.ir.interfaces import CastOp, ElementwiseOp
 
 
 @op(TFLITE, family=True)
