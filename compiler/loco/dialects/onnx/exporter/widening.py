@@ -50,7 +50,7 @@ def _widened(
     for position, name, formal in _with_formals(node.input, schema.inputs):
         dtype = dtypes.get(name, 0)
         wider = _WIDER.get(dtype)
-        if wider and not _takes(node, formal, dtype) and _takes(node, formal, wider):
+        if wider and not _takes(schema, formal, dtype) and _takes(schema, formal, wider):
             narrow[formal.type_str] = dtype
             node.input[position] = wide = store.invent("Cast")
             before.append(helper.make_node("Cast", [name], [wide], to=wider))
@@ -69,7 +69,10 @@ def _with_formals(
         yield position, name, formals[min(position, len(formals) - 1)]
 
 
-def _takes(node: NodeProto, formal: defs.OpSchema.FormalParameter, dtype: int) -> bool:
-    if dtype == TensorProto.UINT32 and node.op_type in _WITHOUT_KERNEL:
+def _takes(schema: defs.OpSchema, formal: defs.OpSchema.FormalParameter, dtype: int) -> bool:
+    if dtype == TensorProto.UINT32 and schema.name in _WITHOUT_KERNEL:
         return False
-    return f"tensor({TensorProto.DataType.Name(dtype).lower()})" in formal.types
+    # `formal.types` says the same, but raises in onnx 1.20.
+    allowed = {c.type_param_str: c.allowed_type_strs for c in schema.type_constraints}
+    wanted = f"tensor({TensorProto.DataType.Name(dtype).lower()})"
+    return wanted in allowed.get(formal.type_str, [formal.type_str])
