@@ -6,7 +6,7 @@ from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
 
 from loco import Dim, Graph, Literal, Node, Pull, Push, TensorType, Type, Value, type_of
 from loco.dialects.onnx.disputes import as_constant, contradicts, misjudged
-from loco.dialects.onnx.fragility import Secret
+from loco.dialects.onnx.fragility import Secret, misranked
 from loco.dialects.onnx.interface import stored_input_types
 from loco.dialects.onnx.loading import satisfies_onnx, with_constants
 from loco.dialects.onnx.metadata import write_conditions, write_declared
@@ -14,7 +14,7 @@ from loco.dialects.onnx.microsoft.generation import Search
 from loco.dialects.onnx.ops.base import Initializer
 from loco.dialects.onnx.ops.control import Custom, Loop
 from loco.dialects.onnx.scopes import subgraphs
-from loco.dialects.onnx.secrecy import annotation_secrets
+from loco.dialects.onnx.secrecy import annotation_secrets, bearable
 from loco.dialects.onnx.source import Source
 from loco.dialects.onnx.type_protos import forget_dims, stored_dims, tensor_part, write_type
 from loco.inference import input_symbols, input_type, is_reached, types_of
@@ -37,6 +37,8 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
     write_declared(graph, source.model)
     types = types_of(graph)
     found = annotation_secrets(graph, types)
+    if original is not None and found and not any(misranked(graph)):
+        _drop_doubtful_ranks(source.model.graph, types)
     annotator = _annotate_safely(graph, original, types, found)
     if annotator is not None and found:
         for info, value, axis in misjudged(graph, types):
@@ -76,6 +78,18 @@ def _annotate_safely(
         annotator.annotate(graph, source.proto, types)
         return annotator
     return None
+
+
+def _drop_doubtful_ranks(proto: GraphProto, types: Mapping[Value, Type]) -> None:
+    """Buffers are shared by a stale rank, which other nodes than the original's may not survive."""
+    unranked = {
+        value.name
+        for value, type_ in types.items()
+        if getattr(type_, "known_dims", ()) is None and type(value.node) is not Custom
+    }
+    for info in proto.value_info:
+        if info.name in unranked:
+            tensor_part(info.type).ClearField("shape")
 
 
 def _has_false_sizes(proto: GraphProto, inferred: Mapping[Value, Type]) -> bool:
@@ -144,7 +158,7 @@ class _Annotator:
     def __init__(self, graph: Graph, original: GraphProto, found: Mapping[Node, Secret]) -> None:
         self._spelling = _Spelling(graph)
         self._templates = _Templates(self._spelling)
-        self._secrets = found
+        self._secrets = bearable(graph, found)
         stored = stored_input_types(graph, original)
         self.has_new_inputs = any(pull.type != type_ for pull, type_ in stored.items())
         self._told = {info.name: _copy(info).type for info in original.input}

@@ -57,7 +57,7 @@ def fragile_code(graph: Graph, types: Mapping[Value, Type]) -> list[Fragile]:
     """All that is fragile in an inferred graph, whose own values have `types`."""
     found = list(_fragile(graph, types))
     if any(node.schema.region_names for node in graph.nodes):
-        found += [*_decided_by_folding(graph), *_misranked(graph)]
+        found += [*_decided_by_folding(graph), *misranked(graph)]
     return found
 
 
@@ -79,10 +79,12 @@ def _fragile(graph: Graph, types: Mapping[Value, Type]) -> Iterator[Fragile]:
             needs = [_for_dead(node, region) for region in node.regions if region not in reached]
             if isinstance(node, Loop):
                 needs.append(_for_no_trip(node))
-            if isinstance(node, If) and len(reached) < 2 and _inlines_badly(node, reached):
+            if is_decided(node) and _inlines_a_loop_twice(reached):
                 needs.append(Secret.SIZES)
             if secret := max(needs, default=Secret.NOTHING):
                 yield secret, node, node.operands
+            if isinstance(node, If) and is_decided(node) and (measured := _measured_alone(node)):
+                yield Secret.SIZES, node, [*node.operands, *measured]
             if constants := _inlined_constants(node):
                 yield Secret.RANK, node, constants
         elif isinstance(node, Reshape) and _has_a_risky_zero(node, types):
@@ -99,10 +101,10 @@ def _fragile(graph: Graph, types: Mapping[Value, Type]) -> Iterator[Fragile]:
             yield Secret.SIZES, node, node.operands  # its kernels for blocks crash on them
 
 
-def _inlines_badly(node: If, reached: list[Graph]) -> bool:
-    """It can crash on a loop that it inlines twice."""
+def _inlines_a_loop_twice(reached: list[Graph]) -> bool:
+    """It can crash on that."""
     inner = [x for region in reached for x in region.nodes if is_decided(x)]
-    return any(_holds(x, Loop, Scan) for x in inner) or _may_lose_a_value(node)
+    return any(_holds(x, Loop, Scan) for x in inner)
 
 
 def _inlined_constants(node: Node) -> list[Value]:
@@ -114,15 +116,18 @@ def _inlined_constants(node: Node) -> list[Value]:
     return [value for value in outputs if node in postorder([value])]
 
 
-def _may_lose_a_value(node: If) -> bool:
-    """Once it has inlined a branch, it drops a captured value that otherwise only a Shape needs."""
+def _measured_alone(node: If) -> list[Value]:
+    """The operands of Shapes, if only those need a captured value besides the If.
+
+    Once it has inlined the branch and folded such a Shape, it drops the captured value.
+    """
     assert node.graph is not None
     graph, before = node.graph, set(postorder([node.condition]))
     others = [x for x in graph.nodes if x not in before and x is not node]
     staying = {*others, *postorder([v for x in others for v in x.operands if v.node in before])}
     measured = [x.x for x in staying if isinstance(x, Shape)]
     if not measured:
-        return False
+        return []
     needed: set[Node] = set(graph.outputs)
     for user in reversed(graph.nodes):
         if user in needed and not isinstance(user, Shape):
@@ -130,7 +135,8 @@ def _may_lose_a_value(node: If) -> bool:
                 x.node for x in ([user.condition] if isinstance(user, If) else user.operands)
             )
     at_risk = set(postorder(measured)) - needed
-    return any(x.node in at_risk and not isinstance(x, Pull | Literal) for x in node.captured)
+    is_lost = any(x.node in at_risk and not isinstance(x, Pull | Literal) for x in node.captured)
+    return [value for value in measured if value.node in at_risk] if is_lost else []
 
 
 def _decided_by_folding(graph: Graph) -> Iterator[Fragile]:
@@ -147,7 +153,7 @@ def _decided_by_folding(graph: Graph) -> Iterator[Fragile]:
                 constant.update(k for k, v in captured_by(node, region).items() if v in constant)
 
 
-def _misranked(graph: Graph) -> Iterator[Fragile]:
+def misranked(graph: Graph) -> Iterator[Fragile]:
     """Each output that other nodes read, and whose rank varies though the file has to state one.
 
     The runtime shares buffers by that rank, so a run completes only if its plan stays as it is.

@@ -36,10 +36,15 @@ def annotation_secrets(graph: Graph, types: Mapping[Value, Type]) -> dict[Node, 
         # It forgives a size that contradicts ONNX's only in the main graph.
         found = {node: Secret.SIZES for region in regions for node in region.nodes} | found
     _add_duplicates(graph, found)
-    for node in walk(graph):
-        if isinstance(node, Resize) and node.sizes and found.get(node.sizes.node) is Secret.SIZES:
-            del found[node.sizes.node]  # ONNX takes a vector of unknown length for an empty one
     return found
+
+
+def bearable(graph: Graph, found: Mapping[Node, Secret]) -> Mapping[Node, Secret]:
+    """Less the `sizes` of each Resize: ONNX takes a vector of unknown length for an empty one."""
+    if not found:
+        return found
+    sizes = {node.sizes.node for node in walk(graph) if isinstance(node, Resize) and node.sizes}
+    return {node: secret for node, secret in found.items() if node not in sizes}
 
 
 def _add_duplicates(graph: Graph, found: dict[Node, Secret]) -> None:

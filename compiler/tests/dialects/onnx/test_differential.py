@@ -43,6 +43,9 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(72938, id="a later node reads such a constant"),
         pytest.param(41283, id="buffers would be shared by a size that ONNX misjudges"),
         pytest.param(72064, id="so they would once the nodes between are gone"),
+        pytest.param(102711, id="or by a stale rank inside the model"),
+        pytest.param(103367, id="the sizes of a Resize follow a value whose rank is a secret"),
+        pytest.param(103421, id="a captured value would go with a Shape far downstream"),
     ],
 )
 def test_rare_models(seed):
