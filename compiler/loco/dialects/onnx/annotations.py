@@ -53,7 +53,7 @@ def _annotate_safely(
     assert isinstance(source.proto, GraphProto)
     told = original or source.proto
     regions = [r for node in walk(graph) if node.schema.region_names for r in node.regions]
-    if not regions or (not found and all(map(is_reached, regions))):
+    if not regions or (not found and all(map(is_reached, regions)) and not _unranked(types)):
         annotator = _Annotator(graph, told, found)
         annotator.annotate(graph, source.proto, types)
         return annotator
@@ -80,13 +80,13 @@ def _annotate_safely(
     return None
 
 
+def _unranked(types: Mapping[Value, Type]) -> list[Value]:
+    return [value for value, type_ in types.items() if getattr(type_, "known_dims", ()) is None]
+
+
 def _drop_doubtful_ranks(proto: GraphProto, types: Mapping[Value, Type]) -> None:
     """Buffers are shared by a stale rank, which other nodes than the original's may not survive."""
-    unranked = {
-        value.name
-        for value, type_ in types.items()
-        if getattr(type_, "known_dims", ()) is None and type(value.node) is not Custom
-    }
+    unranked = {value.name for value in _unranked(types) if type(value.node) is not Custom}
     for info in proto.value_info:
         if info.name in unranked:
             tensor_part(info.type).ClearField("shape")

@@ -140,14 +140,21 @@ def _measured_alone(node: If) -> list[Value]:
 
 
 def _decided_by_folding(graph: Graph) -> Iterator[Fragile]:
-    """Each If that loco left open, though constants decide it. The runtime would know more."""
+    """Control flow that follows a constant which loco left open. The runtime would know more."""
     constant: set[Value] = set()
+    foreseen: set[Value] = set()
     for node in walk(graph):
         is_derived = bool(node.operands) and constant.issuperset(node.operands)
         if isinstance(node, Literal) or all(map(_has_numbers, node.results)) or is_derived:
             constant.update(node.results)
         if isinstance(node, If) and node.condition in constant and not is_decided(node):
             yield Secret.SIZES, node, [node.condition]
+        if not foreseen.isdisjoint(node.operands):
+            foreseen.update(node.results)
+            if node.regions:
+                yield Secret.RANK, node, node.operands
+        elif is_derived:
+            foreseen.update(filter(_is_open_size, node.results))
         if isinstance(node, If | Loop):
             for region in node.regions:
                 constant.update(k for k, v in captured_by(node, region).items() if v in constant)
@@ -170,6 +177,11 @@ def misranked(graph: Graph) -> Iterator[Fragile]:
 def _has_numbers(value: Value) -> bool:
     items = getattr(type_of(value), "items", None)
     return items is not None and all(isinstance(item, int | float) for item in items)
+
+
+def _is_open_size(value: Value) -> bool:
+    items = getattr(type_of(value), "items", None)
+    return any(isinstance(item, Symbol) for item in items or ())
 
 
 def _may_count_below_zero(indices: Value, types: Mapping[Value, Type]) -> bool:

@@ -46,6 +46,8 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(102711, id="or by a stale rank inside the model"),
         pytest.param(103367, id="the sizes of a Resize follow a value whose rank is a secret"),
         pytest.param(103421, id="a captured value would go with a Shape far downstream"),
+        pytest.param(105188, id="the runtime folds a size that loco leaves open"),
+        pytest.param(105674, id="ONNX knows a size of a value whose rank loco leaves open"),
     ],
 )
 def test_rare_models(seed):
