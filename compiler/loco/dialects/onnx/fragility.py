@@ -29,7 +29,7 @@ from loco.dialects.onnx.ops.control import Call, If, Loop, captured_by, shapes_w
 from loco.dialects.onnx.ops.generators import Range
 from loco.dialects.onnx.ops.indexing import Gather
 from loco.dialects.onnx.ops.pools import MaxPool
-from loco.dialects.onnx.ops.reshaping import Reshape, Shape
+from loco.dialects.onnx.ops.reshaping import Expand, Reshape, Shape
 from loco.dialects.onnx.ops.scans import Scan, SequenceMap
 from loco.dialects.onnx.ops.selection import TopK
 from loco.dialects.onnx.ops.windows import Windowed
@@ -37,7 +37,7 @@ from loco.inference import is_reached, types_of
 from loco.ir import walk
 
 _CONTROL_FLOW = If | Loop | Scan | SequenceMap | Call
-_STRICT_OPS = Div | Mod | Gather | TopK | Windowed | MaxPool | Reshape
+_STRICT_OPS = Div | Mod | Gather | TopK | Windowed | MaxPool | Reshape | Expand
 
 
 class Secret(enum.IntEnum):
@@ -93,6 +93,8 @@ def _fragile(graph: Graph, types: Mapping[Value, Type]) -> Iterator[Fragile]:
             yield Secret.SIZES, node, [node.indices]  # it would make a Slice of the two
         elif isinstance(node, Div | Mod) and _holds_zero(types[node.b]):
             yield Secret.SIZES, node, [node.b]  # it refuses a constant divisor of 0
+        elif isinstance(node, Expand) and _empties(types[node.x], types[node]):
+            yield Secret.SIZES, node, [node.shape]  # it takes a constant 0 for "leave as it is"
         elif isinstance(node, TopK) and node.k and _holds_zero(types[node.k]):
             yield Secret.ELEMENTS, node, [node.k]
         elif isinstance(node, Windowed | MaxPool) and any(
@@ -205,6 +207,10 @@ def _has_a_risky_zero(node: Reshape, types: Mapping[Value, Type]) -> bool:
     copied = [dim for dim, entry in zip(_dims(types[node]), target, strict=False) if entry == 0]
     may_be_empty = any(not isinstance(dim, int) or not dim for dim in copied)
     return may_be_empty and sum(not isinstance(entry, int) for entry in target) == 1
+
+
+def _empties(operand: Type, result: Type) -> bool:
+    return _dims(result).count(0) > _dims(operand).count(0)
 
 
 def _holds_zero(type_: Type) -> bool:

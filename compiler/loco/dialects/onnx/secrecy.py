@@ -10,7 +10,7 @@ from loco.inference import is_reached, types_of
 from loco.ir import walk
 
 
-def secrets(graph: Graph, *, inlining: bool = False) -> dict[Node, Secret]:
+def untouchable(graph: Graph, *, inlining: bool = False) -> set[Node]:
     """Each node of an inferred graph that fragile code depends on or consists of.
 
     Args:
@@ -19,14 +19,17 @@ def secrets(graph: Graph, *, inlining: bool = False) -> dict[Node, Secret]:
     entries = fragile_code(graph, types_of(graph))
     leaving = {node for _, node, _ in entries if inlining and is_decided(node)}
     while True:
-        found = _spread([entry for entry in entries if entry[1] not in leaving])
+        secrets = _spread([entry for entry in entries if entry[1] not in leaving])
+        # An output keeps what the file said of its shape, so it must not merge with a secret.
+        outputs = graph.outputs if any(x > Secret.ELEMENTS for x in secrets.values()) else ()
+        found = {*secrets, *[push.value.node for push in outputs]}
         if leaving.isdisjoint(found):
             return found
         leaving.difference_update(found)  # other fragile code needs them as they are
 
 
 def annotation_secrets(graph: Graph, types: Mapping[Value, Type]) -> dict[Node, Secret]:
-    """`secrets`, and the other nodes whose annotations would do the same harm."""
+    """Each node whose annotations would break fragile code, and how much they must hide."""
     spread = _spread(fragile_code(graph, types))
     found = {node: secret for node, secret in spread.items() if secret > Secret.ELEMENTS}
     if not found:

@@ -48,6 +48,8 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(103421, id="a captured value would go with a Shape far downstream"),
         pytest.param(105188, id="the runtime folds a size that loco leaves open"),
         pytest.param(105674, id="ONNX knows a size of a value whose rank loco leaves open"),
+        pytest.param(108516, id="a decided branch stays since it gives an output"),
+        pytest.param(109620, id="a constant target of 0 would make an Expand a no-op"),
     ],
 )
 def test_rare_models(seed):

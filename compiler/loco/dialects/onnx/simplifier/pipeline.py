@@ -6,13 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from onnx import ModelProto
 
 from loco import Condition, FormatError, Graph, Literal, Node, apply, postorder
-from loco.dialects.onnx.fragility import Secret
 from loco.dialects.onnx.inference import annotate_as, declare_all
 from loco.dialects.onnx.loading import satisfies_onnx
 from loco.dialects.onnx.metadata import declared_in
 from loco.dialects.onnx.ops.control import If
 from loco.dialects.onnx.reader import read_model
-from loco.dialects.onnx.secrecy import secrets
+from loco.dialects.onnx.secrecy import untouchable
 from loco.dialects.onnx.simplifier.functions import call_signatures, simplify_functions
 from loco.dialects.onnx.simplifier.passes import Options, chosen_passes
 from loco.dialects.onnx.simplifier.traces import drop_stack_traces
@@ -107,13 +106,9 @@ def _simplified(
 def _fragile_nodes(graph: Graph, rewriter: Rewriter, *, inlining: bool = False) -> set[Node]:
     if any(node.schema.region_names for node in graph.nodes):
         apply(*rewriter.rules, assume=False).check(graph)
-        found = secrets(graph, inlining=inlining)
-    else:
-        with answered_by(graph, rewriter.type_of):
-            found = secrets(graph)
-    # An output keeps what the file said of its shape, so it must not merge with a secret.
-    outputs = graph.outputs if any(x > Secret.ELEMENTS for x in found.values()) else ()
-    return {*found, *[push.value.node for push in outputs]}
+        return untouchable(graph, inlining=inlining)
+    with answered_by(graph, rewriter.type_of):
+        return untouchable(graph)
 
 
 def _unranked_outputs(graph: Graph, rewriter: Rewriter) -> set[Node]:
