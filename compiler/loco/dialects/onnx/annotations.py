@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
 
-from loco import Dim, Graph, Literal, Node, Pull, Push, TensorType, Type, Value, type_of
+from loco import Dim, Graph, Literal, Node, Pull, Push, TensorType, Type, Value, postorder, type_of
 from loco.dialects.onnx.disputes import as_constant, contradicts, misjudged
 from loco.dialects.onnx.fragility import Secret, misranked
 from loco.dialects.onnx.interface import stored_input_types
@@ -41,8 +41,11 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
         _drop_doubtful_ranks(source.model.graph, types)
     annotator = _annotate_safely(graph, original, types, found)
     if annotator is not None and found:
+        # What a loop with no trip gives follows from ONNX's sizes, even from its wrong ones.
+        looped = set(postorder([x for x in graph.nodes if isinstance(x, Loop) and x in found]))
         for info, value, axis in misjudged(graph, types):
-            annotator.overrule(info, types[value], axis)
+            if value.node not in looped:
+                annotator.overrule(info, types[value], axis)
 
 
 def _annotate_safely(

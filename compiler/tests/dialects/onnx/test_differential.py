@@ -50,6 +50,8 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(105674, id="ONNX knows a size of a value whose rank loco leaves open"),
         pytest.param(108516, id="a decided branch stays since it gives an output"),
         pytest.param(109620, id="a constant target of 0 would make an Expand a no-op"),
+        pytest.param(124665, id="removing dead nodes would change how buffers are shared"),
+        pytest.param(131382, id="a loop with no trip gives a size that ONNX misjudges"),
     ],
 )
 def test_rare_models(seed):

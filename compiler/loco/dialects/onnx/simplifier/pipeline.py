@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from onnx import ModelProto
 
 from loco import Condition, FormatError, Graph, Literal, Node, apply, postorder
+from loco.dialects.onnx.fragility import misranked
 from loco.dialects.onnx.inference import annotate_as, declare_all
 from loco.dialects.onnx.loading import satisfies_onnx
 from loco.dialects.onnx.metadata import declared_in
@@ -94,6 +95,8 @@ def _simplified(
         rewriter.frozen = _fragile_nodes(graph, rewriter, inlining=True)
         Phase([RemoveDeadBranches()], listener=listener).rewrite(rewriter)
     rewriter.frozen = kept | _fragile_nodes(graph, rewriter) | _unranked_outputs(graph, rewriter)
+    if any(node.regions for node in graph.nodes) and any(misranked(graph)):
+        passes = []  # even a dead node has a place in the runtime's plan
     Phase(passes, listener=listener).rewrite(rewriter)
     signatures = {} if "SimplifyFunctions" in options.skip else call_signatures(graph, rewriter)
     result = _written(graph, declared)
