@@ -98,6 +98,16 @@ def floor_division(b: Builder, x: Var, divisor: float, twin: float) -> Var | Non
     return x // divisor if x.dtype.is_integer and divisor == twin > 0 else None
 
 
+def _guarded_softplus(b: PatternBuilder, x: Var, limit: Var) -> Var:
+    return b.where(x > limit, x, b.shared(b.softplus(x)).named("smooth")).named("result")
+
+
+@matches(_guarded_softplus)
+def plain_softplus(b: Builder, x: Var, limit: float, smooth: Var, result: Var) -> Var | None:
+    """How torch spells it. From 20 on, the function is `x` to the last bit of a float32."""
+    return smooth if limit >= 20 and (x.dtype.bits or 0) <= 32 and x.ndim == result.ndim else None
+
+
 def _regrouped(b: PatternBuilder, x: Var, scale: Var, bias: Var) -> Var:
     flat = b.like(ViewOp, x).named("flat")
     return b.like(ViewOp, b.like(c.GroupNorm, flat, scale, bias).named("norm")).named("result")
@@ -178,5 +188,5 @@ def _takes_factor(node: Node, rewriter: Rewriter) -> bool:
 
 PATTERNS: list[Pattern] = [
     *(divide_by_root, swap_choices, merge_factors, merge_offsets, reduce_nothing, round_nothing),
-    *(merge_factors_of_product, floor_division, norm_in_place, hoist_factor),
+    *(merge_factors_of_product, floor_division, plain_softplus, norm_in_place, hoist_factor),
 ]

@@ -156,6 +156,16 @@ CASES = {
         {},
         "Cast Cast Add",
     ),
+    "softplus with torch's threshold": (
+        "z = Mul(x, wide) s = Softplus(z) c = Greater(z, limit) y = Where(c, z, s)",
+        {"weights": {"wide": np.array(60, "f"), "limit": np.array(20, "f")}},
+        "Mul Softplus",
+    ),
+    "softplus with a low threshold": (
+        "s = Softplus(x) c = Greater(x, half) y = Where(c, x, s)",
+        {},
+        "Softplus Greater Where",
+    ),
     "rounding a half": (
         "i = Cast<to = 7>(x) f = Cast<to = 1>(i) a = Add(f, half) y = Ceil(a)",
         {},
