@@ -85,6 +85,8 @@ class Machine:
             results: Sequence[Type] = list(map(self.labels_of, node.results))
         else:
             results = self._inference.results(node)
+        if not node.schema.has_kernel and not all(isinstance(x, TensorType) for x in results):
+            raise Declined("only tensors can be held; `lower` removes sequences of known length")
         arrays = _one_array_per_result(node, node.compute(_Run(self, results)), results)
         for value, array, type_ in zip(node.results, arrays, results, strict=True):
             self.store(value, array, type_)

@@ -36,6 +36,8 @@ def lower_fully(graph: Graph, supported: Callable[[Node], bool] | None = None) -
     """Like `lower`, but raise a `FormatError` that names each op that is still not canonical."""
     refusals = _lower(graph, supported, ()).refusals
     left = [node for node in walk(graph) if node.dialect not in (CANONICAL, BUILTIN)]
+    # A node inside one that stays may never have been tried.
+    left = [x for x in left if type(x) in refusals or not x.schema.has_expansion] or left
     counts = Counter((op_name(x), refusals.get(type(x), "it has no expansion")) for x in left)
     if counts:
         lines = [f"\n  {name} ({count}): {why}" for (name, why), count in sorted(counts.items())]

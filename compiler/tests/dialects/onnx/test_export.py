@@ -6,17 +6,19 @@ import onnxruntime
 import pytest
 from array_functions import Function
 from checking import dims_by_name
+from differential import Trial
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 from parsed_models import parsed, saved_with_weights
-from random_models import session
+from random_models import feeds, session
 
 import loco
 from loco import layout
 from loco.cli import main
 from loco.dialects import canonical as c
-from loco.dialects.onnx import model_files, save_model, write_model
+from loco.dialects.onnx import model_files, read_model, save_model, write_model
+from loco.dialects.onnx.exporter import export
 from loco.interpreter import run
 
 
@@ -154,3 +156,29 @@ def test_floor_division_does_not_overflow(dtype, divisor):
     b.output("y", b.input("x", dtype, ["n"]) // divisor)
     [found] = session(write_model(b.graph)).run(None, {"x": x})
     np.testing.assert_array_equal(found, x // divisor, strict=True)
+
+
+@pytest.mark.parametrize("seed", [85, 333])
+def test_a_loop_that_is_never_entered_is_written_as_its_start(seed):
+    trial = Trial(seed)
+    runtime = session(export(read_model(trial.exported)))
+    assert trial.runs
+    for sizes, expected in trial.runs:
+        for output in runtime.get_outputs():
+            [found] = runtime.run([output.name], feeds(trial.model, sizes))
+            wanted = expected[output.name]
+            if wanted.size:  # with no trip, onnxruntime makes up the dims of what is stacked
+                np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-4, strict=True)
+
+
+def test_a_loop_that_does_not_lower_is_named_without_its_body():
+    with pytest.raises(loco.FormatError, match=r"Loop \(1\)") as refusal:
+        export(read_model(Trial(263).exported))
+    assert "it has no expansion" not in str(refusal.value)
+
+
+def test_the_interpreter_says_that_it_holds_no_sequence():
+    body = "parts = SplitToSequence(x) y = ConcatFromSequence<axis = 0>(parts)"
+    graph = read_model(parsed(f"g (float[n] x) => (float[?] y) {{ {body} }}"))
+    with pytest.raises(loco.LocoError, match="only tensors can be held"):
+        run(graph, {"x": np.ones(2, np.float32)})

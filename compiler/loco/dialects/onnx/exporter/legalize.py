@@ -253,9 +253,14 @@ def _scan(node: c.Scan, rewriter: Rewriter) -> Replacement:
     return [*copy.results[:count], *stacks]
 
 
+def _skipped_loop(node: c.While, rewriter: Rewriter) -> Replacement:
+    """A body that no valid run enters has no types to be written with."""
+    return None if rewriter.analysis.is_reached(node.body) else node.initial
+
+
 PATTERNS: list[Pattern] = [
     *(_relu, _rsqrt, _expm1, _log1p, _atan2, _floor_division, _shift, _ordered_bools, _select),
     *(_odd_integers, _narrow_totals),
-    _emptied,
+    *(_emptied, _skipped_loop),
     *(_any_or_all, _backward_slice, _scatter, _border, _conv_transpose, _layout_transfer, _scan),
 ]
