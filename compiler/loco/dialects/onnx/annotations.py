@@ -37,7 +37,7 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
     write_declared(graph, source.model)
     types = types_of(graph)
     found = annotation_secrets(graph, types)
-    if original is not None and found and not any(misranked(graph)):
+    if original is not None and found and not any(misranked(graph, types.__getitem__)):
         _drop_doubtful_ranks(source.model.graph, types)
     annotator = _annotate_safely(graph, original, types, found)
     if annotator is not None and found:

@@ -29,7 +29,7 @@ from loco.dialects.onnx.ops.control import Call, If, Loop, captured_by, shapes_w
 from loco.dialects.onnx.ops.generators import Range
 from loco.dialects.onnx.ops.indexing import Gather
 from loco.dialects.onnx.ops.pools import MaxPool
-from loco.dialects.onnx.ops.reshaping import Expand, Reshape, Shape
+from loco.dialects.onnx.ops.reshaping import Expand, Reshape, Shape, Squeeze
 from loco.dialects.onnx.ops.scans import Scan, SequenceMap
 from loco.dialects.onnx.ops.selection import TopK
 from loco.dialects.onnx.ops.windows import Windowed
@@ -55,9 +55,9 @@ Fragile = tuple[Secret, Node, Iterable[Value]]
 
 def fragile_code(graph: Graph, types: Mapping[Value, Type]) -> list[Fragile]:
     """All that is fragile in an inferred graph, whose own values have `types`."""
-    found = list(_fragile(graph, types))
+    found = [*_fragile(graph, types), *misranked(graph, types.__getitem__)]
     if any(node.schema.region_names for node in graph.nodes):
-        found += [*_decided_by_folding(graph), *misranked(graph)]
+        found += _decided_by_folding(graph)
     return found
 
 
@@ -162,17 +162,21 @@ def _decided_by_folding(graph: Graph) -> Iterator[Fragile]:
                 constant.update(k for k, v in captured_by(node, region).items() if v in constant)
 
 
-def misranked(graph: Graph) -> Iterator[Fragile]:
+def misranked(graph: Graph, type_of: Callable[[Value], Type]) -> Iterator[Fragile]:
     """Each output that other nodes read, and whose rank varies though the file has to state one.
 
     The runtime shares buffers by that rank, so a run completes only if its plan stays as it is.
     """
-    for push in graph.outputs:
-        if (
-            getattr(type_of(push), "known_dims", ()) is None
-            and any(isinstance(node, If | Loop) for node in postorder([push]))
-            and len(graph.users(push.value)) > 1
-        ):
+
+    def is_unranked(value: Value) -> bool:
+        return getattr(type_of(value), "known_dims", ()) is None
+
+    def varies(node: Node) -> bool:
+        is_squeezed = isinstance(node, Squeeze) and is_unranked(node) and not is_unranked(node.x)
+        return is_squeezed or isinstance(node, If | Loop)
+
+    for push in filter(is_unranked, graph.outputs):
+        if len(graph.users(push.value)) > 1 and any(map(varies, postorder([push]))):
             yield Secret.RANK, push, [value for node in graph.nodes for value in node.results]
 
 

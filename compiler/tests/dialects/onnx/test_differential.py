@@ -52,6 +52,8 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(109620, id="a constant target of 0 would make an Expand a no-op"),
         pytest.param(124665, id="removing dead nodes would change how buffers are shared"),
         pytest.param(131382, id="a loop with no trip gives a size that ONNX misjudges"),
+        pytest.param(133467, id="a Squeeze gives an output whose rank varies"),
+        pytest.param(134190, id="a rewrite after a branch would hide a length from ONNX"),
     ],
 )
 def test_rare_models(seed):

@@ -77,25 +77,34 @@ def simplify_graph(
     if spare is None or satisfies_onnx(result) or not satisfies_onnx(source.model):
         return result
     # ONNX's inference has learnt a size that loco leaves open, and trips over a branch with it.
-    spare.annotate(source)
-    return _simplified(spare, listener, options, keeps_control_flow=True)
+    for kept in (_control_flow, walk):
+        again = spare.clone()
+        again.annotate(source)
+        result = _simplified(again, listener, options, kept(again))
+        if satisfies_onnx(result):
+            break
+    return result
+
+
+def _control_flow(graph: Graph) -> list[Node]:
+    """Each branch and loop, with what it holds and what it depends on."""
+    needed = list(postorder([node for node in graph.nodes if node.regions]))
+    return needed + [x for node in needed for region in node.regions for x in walk(region)]
 
 
 def _simplified(
-    graph: Graph, listener: Listener | None, options: Options, *, keeps_control_flow: bool = False
+    graph: Graph, listener: Listener | None, options: Options, staying: Iterable[Node] = ()
 ) -> ModelProto:
     declared, rewriter = graph.declared, Rewriter(graph)
-    passes, kept = chosen_passes(rewriter, options), set[Node]()
-    if keeps_control_flow:
-        needed = list(postorder([node for node in graph.nodes if node.regions]))
-        inner = [x for node in needed for region in node.regions for x in walk(region)]
-        kept = {node for node in (*needed, *inner) if not isinstance(node, Literal)}
-    elif "Canonicalize" not in options.skip and any(isinstance(node, If) for node in walk(graph)):
+    passes = chosen_passes(rewriter, options)
+    kept = {node for node in staying if not isinstance(node, Literal)}
+    has_branches = any(isinstance(node, If) for node in walk(graph))
+    if has_branches and not kept and "Canonicalize" not in options.skip:
         # Only once the dead branches that can go have gone is it clear which stay fragile.
         rewriter.frozen = _fragile_nodes(graph, rewriter, inlining=True)
         Phase([RemoveDeadBranches()], listener=listener).rewrite(rewriter)
     rewriter.frozen = kept | _fragile_nodes(graph, rewriter) | _unranked_outputs(graph, rewriter)
-    if any(node.regions for node in graph.nodes) and any(misranked(graph)):
+    if any(misranked(graph, rewriter.type_of)):
         passes = []  # even a dead node has a place in the runtime's plan
     Phase(passes, listener=listener).rewrite(rewriter)
     signatures = {} if "SimplifyFunctions" in options.skip else call_signatures(graph, rewriter)
