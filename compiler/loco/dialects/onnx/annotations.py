@@ -13,6 +13,7 @@ from loco.dialects.onnx.metadata import write_conditions, write_declared
 from loco.dialects.onnx.microsoft.generation import Search
 from loco.dialects.onnx.ops.base import Initializer
 from loco.dialects.onnx.ops.control import Custom, Loop
+from loco.dialects.onnx.ops.reshaping import Shape
 from loco.dialects.onnx.scopes import subgraphs
 from loco.dialects.onnx.secrecy import annotation_secrets, bearable
 from loco.dialects.onnx.source import Source
@@ -37,8 +38,8 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
     write_declared(graph, source.model)
     types = types_of(graph)
     found = annotation_secrets(graph, types)
-    if original is not None and found and not any(misranked(graph, types.__getitem__)):
-        _drop_doubtful_ranks(source.model.graph, types)
+    if found and not any(misranked(graph, types.__getitem__)):
+        _drop_doubtful_ranks(graph, source.model.graph, types)
     annotator = _annotate_safely(graph, original, types, found)
     if annotator is not None and found:
         # What a loop with no trip gives follows from ONNX's sizes, even from its wrong ones.
@@ -87,12 +88,20 @@ def _unranked(types: Mapping[Value, Type]) -> list[Value]:
     return [value for value, type_ in types.items() if getattr(type_, "known_dims", ()) is None]
 
 
-def _drop_doubtful_ranks(proto: GraphProto, types: Mapping[Value, Type]) -> None:
-    """Buffers are shared by a stale rank, which other nodes than the original's may not survive."""
-    unranked = {value.name for value in _unranked(types) if type(value.node) is not Custom}
+def _drop_doubtful_ranks(graph: Graph, proto: GraphProto, types: Mapping[Value, Type]) -> None:
+    """A stale rank would give a Shape a buffer of the wrong length."""
+    measured = postorder([node for node in graph.nodes if isinstance(node, Shape)])
+    known = {node for node in measured if type(node) is not Custom}
+    unranked = {value.name for value in _unranked(types) if value.node in known}
     for info in proto.value_info:
         if info.name in unranked:
             tensor_part(info.type).ClearField("shape")
+
+
+def _is_measured_unranked(graph: Graph, output: Value, types: Mapping[Value, Type]) -> bool:
+    """The file must state its rank. If that is stale, only stored sizes spare a Shape of it."""
+    is_unranked = getattr(types[output], "known_dims", ()) is None
+    return is_unranked and any(isinstance(user, Shape) for user in graph.users(output))
 
 
 def _has_false_sizes(proto: GraphProto, inferred: Mapping[Value, Type]) -> bool:
@@ -177,7 +186,9 @@ class _Annotator:
                 told = self._told.get(info.name) if is_main else None
                 self._rewrite(info, inputs[info.name], inferred, told)
         for info in proto.output:
-            self._rewrite(info, outputs[info.name], inferred)
+            value = outputs[info.name]
+            if self.has_new_inputs or not (is_main and _is_measured_unranked(graph, value, types)):
+                self._rewrite(info, value, inferred)
         self._rewrite_inner(proto, inferred)
         for node in graph.nodes:
             if node.schema.region_names:

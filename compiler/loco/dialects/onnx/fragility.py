@@ -34,7 +34,7 @@ from loco.dialects.onnx.ops.scans import Scan, SequenceMap
 from loco.dialects.onnx.ops.selection import TopK
 from loco.dialects.onnx.ops.windows import Windowed
 from loco.inference import is_reached, types_of
-from loco.ir import walk
+from loco.ir import enclosing_graphs, walk
 
 _CONTROL_FLOW = If | Loop | Scan | SequenceMap | Call
 _STRICT_OPS = Div | Mod | Gather | TopK | Windowed | MaxPool | Reshape | Expand
@@ -261,7 +261,9 @@ def _for_dead(owner: Node, region: Graph) -> Secret:
     if isinstance(owner, If | Loop) and _survives(owner, region, type_of):
         return Secret.NOTHING
     # ONNX infers no rank for what a loop carries, and from one it can go on to sizes.
-    follows_loop = any(_holds(node, Loop) for node in postorder(owner.operands))
+    around = [graph.owner for graph in enclosing_graphs(region) if graph.owner]
+    sources = postorder([value for node in around for value in node.operands])
+    follows_loop = any(_holds(node, Loop) for node in sources)
     is_rank_safe = isinstance(owner, If | Loop) and _survives(owner, region, only_rank)
     return Secret.SIZES if is_rank_safe and not follows_loop else Secret.RANK
 

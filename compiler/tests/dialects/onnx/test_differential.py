@@ -54,6 +54,10 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(131382, id="a loop with no trip gives a size that ONNX misjudges"),
         pytest.param(133467, id="a Squeeze gives an output whose rank varies"),
         pytest.param(134190, id="a rewrite after a branch would hide a length from ONNX"),
+        pytest.param(154077, id="a Shape reads a value of a stale rank"),
+        pytest.param(152618, id="or an output, and only its stale sizes fold it away"),
+        pytest.param(150778, id="a stale rank that no Shape reads lets the original load"),
+        pytest.param(151222, id="a dead branch in a loop reads what an earlier loop carries"),
     ],
 )
 def test_rare_models(seed):
