@@ -32,6 +32,7 @@ from loco.dialects.onnx.ops.pools import MaxPool
 from loco.dialects.onnx.ops.reshaping import Expand, Reshape, Shape, Squeeze
 from loco.dialects.onnx.ops.scans import Scan, SequenceMap
 from loco.dialects.onnx.ops.selection import TopK
+from loco.dialects.onnx.ops.unary import CastLike
 from loco.dialects.onnx.ops.windows import Windowed
 from loco.inference import is_reached, types_of
 from loco.ir import enclosing_graphs, walk
@@ -115,7 +116,26 @@ def _inlined_constants(node: Node) -> list[Value]:
     if branch is None or not isinstance(branch.owner, If) or not is_decided(node):
         return []
     outputs = [push.value for push in branch.outputs if _has_numbers(push.value)]
-    return [value for value in outputs if node in postorder([value])]
+    return [value for value in outputs if node in postorder([value]) and _reads_an_input(value)]
+
+
+def _reads_an_input(value: Value) -> bool:
+    """Whether it depends on more than constants, which the runtime folds whatever it is told."""
+    pending, seen = [value], set[Node]()
+    while pending:
+        node = pending.pop().node
+        if node in seen:
+            continue
+        seen.add(node)
+        if isinstance(node, Pull):
+            if node.graph is None or not isinstance(node.graph.owner, If):
+                return True
+            pending.append(captured_by(node.graph.owner, node.graph)[node])
+        elif isinstance(node, If):
+            pending += [node.condition, *[x for region in node.regions for x in region.outputs]]
+        else:
+            pending += node.operands[:1] if isinstance(node, CastLike) else node.operands
+    return False
 
 
 def _measured_alone(node: If) -> list[Value]:

@@ -122,6 +122,8 @@ def _within(runs, declared):
 def _difference(found, expected):
     for name, array in found.items():
         wanted = expected[name]
+        if array is None:
+            return f"{name} is missing"
         if (array.dtype, array.shape) != (wanted.dtype, wanted.shape):
             return f"{name} is {array.dtype}{array.shape}, not {wanted.dtype}{wanted.shape}"
         if not np.allclose(array, wanted, rtol=1e-4, atol=1e-4, equal_nan=True):

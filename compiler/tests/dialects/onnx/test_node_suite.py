@@ -11,7 +11,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 import loco
 from loco.dialects.canonical import CANONICAL
-from loco.dialects.onnx import backend, read_model
+from loco.dialects.onnx import backend, infer_shapes, read_model
 
 NOT_RUN = {
     "classical ML has no canonical form": "ai_onnx_ml_",
@@ -114,6 +114,17 @@ def test_every_case_is_typed_and_run_right(cases):
     assert not faults, "\n".join(
         f"{name}: {' '.join(x.split())[:200]}" for name, x in faults.items()
     )
+
+
+def test_nested_branches_on_constants_hide_no_size(cases):
+    [case] = [x for x in cases if x.name == "test_affine_grid_2d_align_corners_expanded"]
+    [([_, size], [grid])] = case.data_sets
+    model = onnx.ModelProto.FromString(case.model.SerializeToString())
+    model.graph.input.pop()
+    model.graph.initializer.append(onnx.numpy_helper.from_array(size, "size"))
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    dims = infer_shapes(model).graph.output[0].type.tensor_type.shape.dim
+    assert tuple(dim.dim_value for dim in dims) == grid.shape
 
 
 def test_every_exclusion_is_of_some_case(cases):
