@@ -55,7 +55,6 @@ EXACT = [
     # The file's dtype is not the one that the operands or the options suggest.
     Case("RESHAPE", [1, 2], [2, 1]),
     Case("SQUEEZE", [[1, 2]], options=options("Squeeze")),
-    Case("SUM", [1, 2], [0], options=REDUCE),
     Case("CUMSUM", ints(2), 0),
     Case("SEGMENT_SUM", ints(2), [0, 1]),
     Case("UNSORTED_SEGMENT_SUM", ints(2), [0, 1], 2),
@@ -70,6 +69,12 @@ EXACT = [
 @pytest.mark.parametrize("case", EXACT, ids=repr)
 def test_the_type_is_what_litert_gives(case):
     agree(case.model(), [{}])
+
+
+def test_a_reduction_has_its_stored_dtype():
+    """LiteRT 2.4.1 gives this type. From 2.5 on it refuses the model."""
+    [output] = infer(Case("SUM", [1, 2], [0], options=REDUCE).model()).outputs
+    assert loco.type_of(output) is loco.TensorType(loco.float32, ())
 
 
 OPEN = [
