@@ -19,7 +19,8 @@ def Dense(x: Array, weights: Array, bias: Any = 0, *, relu: bool) -> Any:
 
 def Conv(x: Array, weights: Array, bias: Any = 0, *, stride: Any, pad: Any, relu: bool) -> Any:
     padded, (down, across) = np.pad(x, [(0, 0), (0, 0), *pad]), np.broadcast_to(stride, 2)
-    windows = np.lib.stride_tricks.sliding_window_view(padded, weights.shape[2:], (2, 3))
+    axes: Any = (2, 3)  # the stubs of numpy 2.1 allow only one
+    windows = np.lib.stride_tricks.sliding_window_view(padded, weights.shape[2:], axes)
     y = np.tensordot(windows[:, :, ::down, ::across], weights, ([1, 4, 5], [1, 2, 3])) + bias
     return np.moveaxis(ReLU(y) if relu else y, 3, 1)
 
