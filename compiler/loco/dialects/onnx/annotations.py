@@ -38,8 +38,6 @@ def annotate(graph: Graph, original: GraphProto | None = None) -> None:
     write_declared(graph, source.model)
     types = types_of(graph)
     found = annotation_secrets(graph, types)
-    if found and not any(misranked(graph, types.__getitem__)):
-        _drop_doubtful_ranks(graph, source.model.graph, types)
     annotator = _annotate_safely(graph, original, types, found)
     if annotator is not None and found:
         # What a loop with no trip gives follows from ONNX's sizes, even from its wrong ones.
@@ -56,6 +54,10 @@ def _annotate_safely(
     source: Source = graph.annotations[Source]
     assert isinstance(source.proto, GraphProto)
     told = original or source.proto
+    if found and not any(misranked(graph, types.__getitem__)):
+        _drop_doubtful_ranks(graph, source.proto, types)
+    elif found and not _Annotator(graph, told, found).has_new_inputs:
+        return None  # any other annotations would change how buffers are shared
     regions = [r for node in walk(graph) if node.schema.region_names for r in node.regions]
     if not regions or (not found and all(map(is_reached, regions)) and not _unranked(types)):
         annotator = _Annotator(graph, told, found)
@@ -96,12 +98,6 @@ def _drop_doubtful_ranks(graph: Graph, proto: GraphProto, types: Mapping[Value, 
     for info in proto.value_info:
         if info.name in unranked:
             tensor_part(info.type).ClearField("shape")
-
-
-def _is_measured_unranked(graph: Graph, output: Value, types: Mapping[Value, Type]) -> bool:
-    """The file must state its rank. If that is stale, only stored sizes spare a Shape of it."""
-    is_unranked = getattr(types[output], "known_dims", ()) is None
-    return is_unranked and any(isinstance(user, Shape) for user in graph.users(output))
 
 
 def _has_false_sizes(proto: GraphProto, inferred: Mapping[Value, Type]) -> bool:
@@ -186,9 +182,7 @@ class _Annotator:
                 told = self._told.get(info.name) if is_main else None
                 self._rewrite(info, inputs[info.name], inferred, told)
         for info in proto.output:
-            value = outputs[info.name]
-            if self.has_new_inputs or not (is_main and _is_measured_unranked(graph, value, types)):
-                self._rewrite(info, value, inferred)
+            self._rewrite(info, outputs[info.name], inferred)
         self._rewrite_inner(proto, inferred)
         for node in graph.nodes:
             if node.schema.region_names:

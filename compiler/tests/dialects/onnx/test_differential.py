@@ -58,6 +58,7 @@ def test_no_run_of_a_random_model_contradicts_loco():
         pytest.param(152618, id="or an output, and only its stale sizes fold it away"),
         pytest.param(150778, id="a stale rank that no Shape reads lets the original load"),
         pytest.param(151222, id="a dead branch in a loop reads what an earlier loop carries"),
+        pytest.param(110622, id="any change to the annotations would share buffers otherwise"),
     ],
 )
 def test_rare_models(seed):
